@@ -1,0 +1,104 @@
+package threshold
+
+import (
+	"crypto/sha512"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/gtank/ristretto255"
+)
+
+type (
+	point  = ristretto255.Element
+	scalar = ristretto255.Scalar
+)
+
+const (
+	pointSize  = 32
+	scalarSize = 32
+)
+
+// A purpose separates one use of a hash from all others.
+type purpose string
+
+const (
+	purposeGenerator    purpose = "quorate/threshold/v1 second generator"
+	purposeSwarmKey     purpose = "quorate/threshold/v1 swarm key"
+	purposeCoefficient  purpose = "quorate/threshold/v1 coefficient"
+	purposeEphemeral    purpose = "quorate/threshold/v1 ephemeral key"
+	purposeWrap         purpose = "quorate/threshold/v1 wrapping key"
+	purposeNonce        purpose = "quorate/threshold/v1 proof nonce"
+	purposeCapsuleProof purpose = "quorate/threshold/v1 capsule proof"
+	purposeShareProof   purpose = "quorate/threshold/v1 share proof"
+)
+
+var (
+	identity = ristretto255.NewIdentityElement()
+
+	// secondGenerator is hashed to the group, so nobody knows its logarithm.
+	secondGenerator = must(newPoint().SetUniformBytes(digest(purposeGenerator)))
+)
+
+func newPoint() *point { return ristretto255.NewIdentityElement() }
+
+func newScalar() *scalar { return ristretto255.NewScalar() }
+
+// must unwraps the result of a call that fails only on an input of the wrong
+// length, where the length is a constant of this package.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic("threshold: " + err.Error())
+	}
+	return v
+}
+
+// digest hashes the fields to 64 bytes. Each is preceded by its length, so no
+// two lists of fields share an input.
+func digest(p purpose, fields ...[]byte) []byte {
+	input := make([]byte, 0, 512)
+	input = append(binary.BigEndian.AppendUint32(input, uint32(len(p))), p...)
+	for _, field := range fields {
+		input = append(binary.BigEndian.AppendUint32(input, uint32(len(field))), field...)
+	}
+	sum := sha512.Sum512(input)
+	return sum[:]
+}
+
+func hashToScalar(p purpose, fields ...[]byte) *scalar {
+	return must(newScalar().SetUniformBytes(digest(p, fields...)))
+}
+
+// hedgedScalar mixes fresh randomness with the fields. As long as they hold a
+// secret, a generator that repeats itself gives nothing away.
+func hedgedScalar(rand io.Reader, p purpose, fields ...[]byte) (*scalar, error) {
+	fresh := make([]byte, 32)
+	if _, err := io.ReadFull(rand, fresh); err != nil {
+		return nil, fmt.Errorf("read randomness: %w", err)
+	}
+	return hashToScalar(p, append([][]byte{fresh}, fields...)...), nil
+}
+
+func indexScalar(i Index) *scalar {
+	return must(newScalar().SetCanonicalBytes((&[scalarSize]byte{byte(i)})[:]))
+}
+
+func parsePoint(b []byte) (*point, error) {
+	p, err := newPoint().SetCanonicalBytes(b)
+	if err != nil {
+		return nil, errors.New("not a canonical ristretto255 element")
+	}
+	if p.Equal(identity) == 1 {
+		return nil, errors.New("the identity element is not allowed")
+	}
+	return p, nil
+}
+
+func parseScalar(b []byte) (*scalar, error) {
+	s, err := newScalar().SetCanonicalBytes(b)
+	if err != nil {
+		return nil, errors.New("not a canonical ristretto255 scalar")
+	}
+	return s, nil
+}

@@ -1,0 +1,62 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+)
+
+const (
+	// LargeValueSize is the length from which a value goes to Badger's value
+	// log, apart from its key.
+	LargeValueSize = 32 << 10
+	// MaxValueSize is the greatest length of a value.
+	MaxValueSize = 32 << 20
+
+	// Badger limits a transaction to 15% of this.
+	memTableSize = 16 << 20
+)
+
+func badgerOptions(dir string, log *slog.Logger) badger.Options {
+	return badger.DefaultOptions(dir).
+		WithLogger(badgerLog{log}).
+		WithMetricsEnabled(false).
+		WithBypassLockGuard(true). // Open holds the same lock, from before it touches any file.
+		WithDetectConflicts(false).
+		WithMemTableSize(memTableSize).
+		WithNumMemtables(1). // How many may queue behind the one being flushed.
+		WithNumCompactors(2).
+		WithCompression(options.None).
+		WithBlockCacheSize(0). // Uncompressed blocks are read in place from the page cache.
+		WithValueThreshold(LargeValueSize).
+		WithValueLogFileSize(MaxValueSize).
+		WithVerifyValueChecksum(true).
+		// A block that fails its check during a lookup reads as an absent key,
+		// so whole tables are also checked when they are opened.
+		WithChecksumVerificationMode(options.OnTableAndBlockRead)
+}
+
+// badgerLog passes on Badger's warnings and errors, and drops the rest.
+type badgerLog struct {
+	log *slog.Logger
+}
+
+func (l badgerLog) Errorf(format string, args ...any) {
+	l.emit(slog.LevelError, fmt.Sprintf(format, args...))
+}
+
+func (l badgerLog) Warningf(format string, args ...any) {
+	l.emit(slog.LevelWarn, fmt.Sprintf(format, args...))
+}
+
+func (badgerLog) Infof(string, ...any) {}
+
+func (badgerLog) Debugf(string, ...any) {}
+
+func (l badgerLog) emit(level slog.Level, message string) {
+	l.log.Log(context.Background(), level, strings.TrimSpace(message), "component", "badger")
+}

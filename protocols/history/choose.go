@@ -1,0 +1,163 @@
+package history
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Report is the head that one node gave, with whatever it offered to back it.
+type Report struct {
+	journal.Statement
+	Evidence *wire.Evidence
+}
+
+func (r Report) mark() *wire.Mark { return HeadIn(r.Reply) }
+
+// Head is what a reader makes of a quorum's reports.
+type Head struct {
+	Mark *wire.Mark
+	// Chosen says that the version can never be undone. If it is not chosen, its
+	// writer died part-way and the name must be settled.
+	Chosen bool
+	// Receipts are the reports that show Mark to be the highest head, and
+	// Evidence is what backs it.
+	Receipts []*wire.Receipt
+	Evidence *wire.Evidence
+	// Behind are the nodes that reported another version.
+	Behind quorum.Set
+
+	certificate []byte
+}
+
+// Certificate returns the commit certificate of a chosen head.
+func (h *Head) Certificate() []byte {
+	if h.certificate == nil && h.Chosen && h.Mark.GetVersion() > 0 {
+		h.certificate = Certify(h.Mark, h.Receipts)
+	}
+	return h.certificate
+}
+
+// Judge decides on the reports for one name.
+type Judge struct {
+	Roster  *roster.Roster
+	Checker *journal.Checker
+	Name    string
+	Wall    int64
+}
+
+// Choose returns the head that the grants of a hold pin, or nil if more reports
+// are needed. A report that nothing backs is set aside.
+func (j Judge) Choose(reports []Report) *Head {
+	head := j.agreed(reports)
+	if head == nil {
+		head = j.highest(reports)
+	}
+	if head != nil {
+		head.Behind = nodesOf(reports, func(m *wire.Mark) bool { return !m.SameVersion(head.Mark) })
+	}
+	return head
+}
+
+// agreed returns the head, if any, that a quorum reports under one fence. An
+// honest node has checked its record, so no signature needs checking here.
+func (j Judge) agreed(reports []Report) *Head {
+	for _, r := range reports {
+		if nodes := nodesOf(reports, r.mark().Same); j.Roster.Quorums().IsQuorum(nodes) {
+			head := &Head{Mark: r.mark(), Chosen: true, Evidence: r.Evidence}
+			for _, o := range reports {
+				if nodes.Has(o.Node) {
+					head.Receipts = append(head.Receipts, o.Receipt)
+				}
+			}
+			return head
+		}
+	}
+	return nil
+}
+
+func (j Judge) highest(reports []Report) *Head {
+	rest := slices.SortedStableFunc(slices.Values(reports), func(a, b Report) int { return b.mark().Compare(a.mark()) })
+	for ; len(rest) >= j.Roster.Quorums().Q(); rest = rest[1:] {
+		top := rest[0]
+		if !j.backed(top.mark(), top.Evidence, rest) {
+			continue
+		}
+		head := &Head{Mark: top.mark(), Chosen: top.mark().GetVersion() == 0, Evidence: top.Evidence}
+		for _, r := range rest {
+			head.Receipts = append(head.Receipts, r.Receipt)
+			if head.Chosen || !r.mark().SameVersion(head.Mark) {
+				continue
+			}
+			if mark, err := Committed(j.Checker, j.Name, r.Evidence.GetCommitted()); err == nil && mark.SameVersion(head.Mark) {
+				head.Chosen, head.certificate = true, r.Evidence.Committed
+			}
+		}
+		return head
+	}
+	return nil
+}
+
+// backed reports whether mark was really proposed under its fence. Without this
+// a liar could lift an abandoned version above a chosen one.
+func (j Judge) backed(mark *wire.Mark, evidence *wire.Evidence, reports []Report) bool {
+	if mark.Same(nil) || j.Roster.Quorums().HasHonest(nodesOf(reports, mark.Same)) {
+		return true
+	}
+	if committed, err := Committed(j.Checker, j.Name, evidence.GetCommitted()); err == nil && committed.Same(mark) {
+		return true
+	}
+	if endorsed, err := Endorsed(j.Checker, j.Name, evidence.GetEndorsement()); err == nil && endorsed.Same(mark) {
+		return true
+	}
+	// Only the record is left. A liar and a revoked writer could have made it up.
+	record, err := Parse(j.Name, evidence.GetRecord())
+	return err == nil && record.Mark().Same(mark) && record.Authentic(j.Roster.Notary()) &&
+		j.Roster.User(record.AuthorKey()).May(roster.Write, j.Name, j.Wall)
+}
+
+// CheckSettle is how a node verifies a re-proposal: among reports from a quorum,
+// the version must be the highest head, and backed. So a reader can finish a
+// write, but never alter or undo one.
+func (j Judge) CheckSettle(version *wire.Mark, reports []Report, evidence *wire.Evidence) error {
+	for _, r := range reports {
+		mark := r.mark()
+		if mark.SameVersion(version) && nodesOf(reports, func(m *wire.Mark) bool { return m.Compare(mark) > 0 }) == 0 {
+			if j.backed(mark, evidence, reports) {
+				return nil
+			}
+			break
+		}
+	}
+	return errors.New("the grants do not show that version to be the highest head")
+}
+
+// Last returns the highest version that is certified, or that a quorum agrees on.
+// It needs no lock. The second result says that some node knows of a later one.
+func (j Judge) Last(reports []Report) (last *wire.Mark, pending bool) {
+	if head := j.agreed(reports); head != nil {
+		last = head.Mark
+	}
+	for _, r := range reports {
+		if r.mark().GetVersion() <= last.GetVersion() {
+			continue
+		}
+		if mark, err := Committed(j.Checker, j.Name, r.Evidence.GetCommitted()); err == nil && mark.Version > last.GetVersion() {
+			last = mark
+		}
+	}
+	return last, nodesOf(reports, func(m *wire.Mark) bool { return m.GetVersion() > last.GetVersion() }) != 0
+}
+
+func nodesOf(reports []Report, match func(*wire.Mark) bool) (nodes quorum.Set) {
+	for _, r := range reports {
+		if match(r.mark()) {
+			nodes |= quorum.Only(r.Node)
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,117 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Checker verifies the receipts of one swarm. It remembers recent heads, so that
+// all receipts of a batch cost one signature check. It is safe for concurrent use.
+type Checker struct {
+	roster *roster.Roster
+	heads  *lru.Cache[receipt.Hash, *wire.Head]
+}
+
+// NewChecker returns a checker for the roster's nodes.
+func NewChecker(r *roster.Roster) *Checker {
+	heads, err := lru.New[receipt.Hash, *wire.Head](1024)
+	if err != nil {
+		panic(err) // only for a size below one
+	}
+	return &Checker{roster: r, heads: heads}
+}
+
+// Quorums returns the swarm's quorum system.
+func (c *Checker) Quorums() quorum.System { return c.roster.Quorums() }
+
+// Head verifies a signed head.
+func (c *Checker) Head(signed *wire.Signed) (*wire.Head, error) {
+	hash := hashOf(signed)
+	if head, ok := c.heads.Peek(hash); ok {
+		return head, nil
+	}
+	head, err := checkHead(c.roster, signed)
+	if err == nil {
+		c.heads.Add(hash, head)
+	}
+	return head, err
+}
+
+// Own notes a batch that this very node sealed, which needs no checking.
+func (c *Checker) Own(s Sealed) { c.heads.Add(hashOf(s.Batch.Head), s.Head) }
+
+// Statement is a reply that a node has provably made.
+type Statement struct {
+	Node    quorum.Node
+	Head    *wire.Head
+	Reply   *wire.Reply
+	Receipt *wire.Receipt
+}
+
+// Open verifies that a receipt's record lies under head, which must be the
+// checked form of the receipt's own. The reply points into the receipt.
+func Open(head *wire.Head, r *wire.Receipt) (Statement, error) {
+	if !receipt.Includes(receipt.Hash(head.Root), head.Count, r.Index, r.Record, r.Path) {
+		return Statement{}, errors.New("the receipt's record is not in its batch")
+	}
+	var record wire.Record
+	if err := record.UnmarshalVTUnsafe(r.Record); err != nil || record.GetReply() == nil {
+		return Statement{}, errors.New("the receipt holds no reply")
+	}
+	return Statement{Node: quorum.Node(head.Node), Head: head, Reply: record.GetReply(), Receipt: r}, nil
+}
+
+// Quorum verifies that the receipts come from a quorum of different nodes, and
+// that each is about name and satisfies want.
+func (c *Checker) Quorum(receipts []*wire.Receipt, name string, want func(Statement) bool) error {
+	var nodes quorum.Set
+	for _, r := range receipts {
+		head, err := c.Head(r.GetHead())
+		if err != nil {
+			return err
+		}
+		s, err := Open(head, r)
+		if err != nil {
+			return err
+		}
+		if nodes.Has(s.Node) || s.Reply.Name != name || !want(s) {
+			return errors.New("a receipt is repeated or says something else")
+		}
+		nodes |= quorum.Only(s.Node)
+	}
+	if !c.Quorums().IsQuorum(nodes) {
+		return fmt.Errorf("there are %d receipts, and a quorum is %d", nodes.Len(), c.Quorums().Q())
+	}
+	return nil
+}
+
+func checkHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
+	head, err := parseHead(r, signed)
+	if err != nil {
+		return nil, err
+	}
+	if !r.Notary().Verify(r.Members()[head.Node].Key, headPurpose, signed.Body, signed.Signature) {
+		return nil, errors.New("a journal head is not signed by its node")
+	}
+	return head, nil
+}
+
+func parseHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
+	const maxHead = 256
+	head := new(wire.Head)
+	if signed.SizeVT() > maxHead || head.UnmarshalVT(signed.GetBody()) != nil ||
+		head.Node >= uint32(len(r.Members())) || len(head.Root) != len(receipt.Hash{}) || head.Count == 0 {
+		return nil, errors.New("a journal head is malformed")
+	}
+	if head.Format != Format {
+		return nil, fmt.Errorf("a journal has format %d, and this release reads format %d", head.Format, Format)
+	}
+	return head, nil
+}

@@ -1,0 +1,182 @@
+package lock
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// advance enters if it can, and otherwise takes the next step towards it.
+func (a *Attempt) advance(now time.Duration) {
+	if a.entered || a.lost {
+		return
+	}
+	// A grant past half its lease is not entered on: a renewal is under way.
+	var buffer [8]*Vote
+	votes := buffer[:0]
+	for _, p := range a.peers {
+		if v := p.vote; v != nil && now < v.since+a.want.Lease/2 && serves(a.want.Groups, v.Grant.Group) {
+			votes = append(votes, v)
+		}
+	}
+	switch group, backing := a.leading(votes); {
+	case backing >= a.quorums.Q():
+		a.enter(group, votes)
+	case a.contended && a.rank == 0:
+		a.claimRank(now)
+	case len(votes) < a.quorums.Q():
+		a.doubted = 0
+	case a.exclusive():
+		a.raiseFence(now, votes)
+	default:
+		a.want.Groups = []string{group}
+		a.Ask(now, a.quorums.All())
+	}
+}
+
+// counts reports whether a grant is for the group and fence now asked for.
+func (a *Attempt) counts(v *Vote) bool {
+	return v.Grant.Fence == a.fence && serves(a.want.Groups, v.Grant.Group)
+}
+
+// leading returns the group that most of the votes are for, and how many.
+func (a *Attempt) leading(votes []*Vote) (group string, backing int) {
+	for i := range max(1, len(a.want.Groups)) {
+		candidate, n := "", 0
+		if !a.exclusive() {
+			candidate = a.want.Groups[i]
+		}
+		for _, v := range votes {
+			if v.Grant.Group == candidate && a.counts(v) {
+				n++
+			}
+		}
+		if n > backing || i == 0 {
+			group, backing = candidate, n
+		}
+	}
+	return group, backing
+}
+
+func (a *Attempt) enter(group string, votes []*Vote) {
+	if !a.exclusive() {
+		a.want.Groups = []string{group}
+	}
+	a.entered, a.proof = true, &wire.Extra{}
+	for i := range a.peers {
+		a.peers[i].covered = -never
+	}
+	for _, v := range votes {
+		if a.counts(v) {
+			a.peers[v.Node].covered = v.since
+			a.proof.Receipts = append(a.proof.Receipts, v.Receipt)
+		}
+	}
+}
+
+// claimRank sends the stamps back once a quorum has given them. The rank doubles
+// as the fence, so that a queue drains in the order of its fences.
+func (a *Attempt) claimRank(now time.Duration) {
+	var stamps []*wire.Receipt
+	for _, p := range a.peers {
+		if p.stamp != nil {
+			stamps = append(stamps, p.stamp)
+		}
+	}
+	if len(stamps) < a.quorums.Q() {
+		a.doubted = 0
+		return
+	}
+	a.rank, a.rankRound, a.proof = a.stamps.Rank(), a.round()+1, &wire.Extra{Receipts: stamps}
+	if a.exclusive() {
+		a.propose(max(a.fence, a.rank))
+	}
+	a.Ask(now, a.quorums.All())
+}
+
+func (a *Attempt) propose(fence uint64) { a.fence, a.proposed, a.doubted = fence, a.round()+1, 0 }
+
+// raiseFence proposes the lowest fence that a quorum of the votes would accept.
+func (a *Attempt) raiseFence(now time.Duration, votes []*Vote) {
+	votes = slices.DeleteFunc(votes, func(v *Vote) bool { return v.Grant.Round < a.proposed })
+	if len(votes) < a.quorums.Q() {
+		a.doubted = 0
+		return
+	}
+	fence := uint64(0)
+	for _, candidate := range votes {
+		f, takers := candidate.Grant.Floor+1, 0
+		for _, v := range votes {
+			if v.Grant.Floor < f && f <= uint64(max(v.Head.Wall, 0)) {
+				takers++
+			}
+		}
+		if f > a.fence && takers >= a.quorums.Q() && (fence == 0 || f < fence) {
+			fence = f
+		}
+	}
+	// A floor that no honest counter is known to have reached may be a lie.
+	lone := fence > a.clocks.Rank()+1
+	if lone && a.doubted == 0 {
+		a.doubted = now + a.doubt
+	}
+	if fence == 0 {
+		a.doubted = 0
+	}
+	if fence == 0 || lone && now < a.doubted {
+		a.Widen(now)
+		return
+	}
+	a.propose(fence)
+	a.Ask(now, a.asked)
+}
+
+// Entered reports whether the client got in. It may have lost the hold since.
+func (a *Attempt) Entered() bool { return a.entered }
+
+// Fence returns the fence of an exclusive hold, and zero for any other.
+func (a *Attempt) Fence() uint64 { return a.fence }
+
+// Group returns the group of the hold, which is empty if it is exclusive.
+func (a *Attempt) Group() string {
+	if a.exclusive() {
+		return ""
+	}
+	return a.want.Groups[0]
+}
+
+// Vote returns a node's grant for the hold, or nil.
+func (a *Attempt) Vote(n quorum.Node) *Vote {
+	if v := a.peers[n].vote; v != nil && a.counts(v) {
+		return v
+	}
+	return nil
+}
+
+// Lost reports whether the hold is over. It is given up after three quarters of a
+// lease without renewal, which leaves the holder time to stop.
+func (a *Attempt) Lost(now time.Duration) bool {
+	a.expire(now)
+	return a.lost
+}
+
+// SafeUntil returns the time before which no rival can enter. A twentieth of the
+// lease is held back for clocks that run at different rates.
+func (a *Attempt) SafeUntil() time.Duration { return a.coveredSince() + a.want.Lease*19/20 }
+
+func (a *Attempt) lostAt() time.Duration { return a.coveredSince() + a.want.Lease*3/4 }
+
+func (a *Attempt) expire(now time.Duration) { a.lost = a.lost || a.entered && now >= a.lostAt() }
+
+// coveredSince returns the latest time from which a whole quorum's leases count.
+func (a *Attempt) coveredSince() time.Duration {
+	var buffer [quorum.MaxNodes]time.Duration
+	times := buffer[:0]
+	for _, p := range a.peers {
+		times = append(times, p.covered)
+	}
+	slices.Sort(times)
+	return times[len(times)-a.quorums.Q()]
+}

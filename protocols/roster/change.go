@@ -1,0 +1,197 @@
+package roster
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/names"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+const (
+	changePurpose receipt.Purpose = "roster change"
+	maxChange                     = 128 << 10
+)
+
+// ErrUnlinked reports a change that does not follow the roster's last one.
+var ErrUnlinked = errors.New("the change does not extend this roster")
+
+// Sign makes change the next link after r, signed by an admin.
+func (r *Roster) Sign(admin receipt.Key, change *wire.Change, wall int64) *wire.SignedChange {
+	prev := r.Hash()
+	change.Prev, change.Time = prev[:], wall
+	return approve(r.notary, admin, wire.Encode(change))
+}
+
+func approve(notary receipt.Notary, admin receipt.Key, body []byte) *wire.SignedChange {
+	key := admin.Public()
+	return &wire.SignedChange{Change: body, Approvals: []*wire.Approval{
+		{Admin: key[:], Signature: notary.Sign(admin, changePurpose, body)},
+	}}
+}
+
+// Extend returns the roster after the changes, passing over those that it has
+// already. It returns r itself if none is new, and nothing if one is bad.
+func (r *Roster) Extend(changes ...*wire.SignedChange) (*Roster, error) {
+	return r.extend(changes, true)
+}
+
+// Restore rebuilds a roster from a chain that its owner checked before storing
+// it. It follows the hashes but spares the signatures.
+func Restore(scheme receipt.Scheme, chain []*wire.SignedChange) (*Roster, error) {
+	if len(chain) == 0 {
+		return nil, fault.New(fault.ErrCorrupt, "the stored roster is empty")
+	}
+	r, err := Found(scheme, chain[0])
+	if err != nil {
+		return nil, err
+	}
+	return r.extend(chain[1:], false)
+}
+
+func (r *Roster) extend(changes []*wire.SignedChange, verify bool) (*Roster, error) {
+	if len(changes) == 0 {
+		return r, nil
+	}
+	// A known change vouches, by its hash, for all that came before it.
+	if at := slices.Index(r.hashes, receipt.Digest(changePurpose, changes[0].GetChange())); at >= 0 {
+		known := min(len(changes), len(r.hashes)-at)
+		if receipt.Digest(changePurpose, changes[known-1].GetChange()) != r.hashes[at+known-1] {
+			return nil, ErrUnlinked
+		}
+		return r.extend(changes[known:], verify)
+	}
+	d := draft{Roster: *r, own: map[*User]bool{}}
+	d.changes, d.hashes = slices.Clip(r.changes), slices.Clip(r.hashes)
+	d.users, d.keys, d.names = maps.Clone(r.users), maps.Clone(r.keys), maps.Clone(r.names)
+	for _, signed := range changes {
+		var change wire.Change
+		if err := change.UnmarshalVT(signed.GetChange()); err != nil || signed.SizeVT() > maxChange {
+			return nil, fault.New(fault.ErrCorrupt, "roster change %d is malformed", d.Epoch()+1)
+		}
+		if !d.Passed(d.Epoch(), change.Prev) {
+			return nil, ErrUnlinked
+		}
+		if verify {
+			if err := d.checkApprovals(signed); err != nil {
+				return nil, err
+			}
+		}
+		if err := d.apply(&change); err != nil {
+			return nil, err
+		}
+		d.changes = append(d.changes, signed)
+		d.hashes = append(d.hashes, receipt.Digest(changePurpose, signed.Change))
+	}
+	next := d.Roster
+	return &next, nil
+}
+
+func (r *Roster) checkApprovals(signed *wire.SignedChange) error {
+	if len(signed.Approvals) == 1 {
+		approval := signed.Approvals[0]
+		key, _ := receipt.ParsePublicKey(approval.Admin)
+		if u := r.users[key]; u != nil && u.Admin && r.notary.Verify(key, changePurpose, signed.Change, approval.Signature) {
+			return nil
+		}
+	}
+	return fault.New(fault.ErrDenied, "denied: only an admin can change the roster; run this with the admin's home")
+}
+
+// draft is a roster under construction. It shares users with its parent until
+// it changes them.
+type draft struct {
+	Roster
+	own map[*User]bool
+}
+
+func (d *draft) apply(change *wire.Change) error {
+	switch kind := change.Kind.(type) {
+	case *wire.Change_AddUser:
+		_, err := d.addUser(kind.AddUser)
+		return err
+
+	case *wire.Change_RemoveUser:
+		u, err := d.edit(kind.RemoveUser, names.Everything)
+		if err != nil {
+			return err
+		}
+		if u.Admin {
+			return fault.New(fault.ErrInvalid, "%s is the swarm's only admin and cannot be removed", u.Name)
+		}
+		delete(d.users, u.Key)
+		delete(d.keys, u.Name)
+		return nil
+
+	case *wire.Change_Grant:
+		t := kind.Grant
+		u, err := d.edit(t.User, t.Scope)
+		if err != nil {
+			return err
+		}
+		if rights := Rights(t.Rights); rights == 0 || rights&^allRights != 0 {
+			return fault.New(fault.ErrInvalid, "a ticket needs one or more of the rights %s", allRights)
+		}
+		u.grant(Rights(t.Rights), t.Scope, cmp.Or(t.Until, Forever))
+		return nil
+
+	case *wire.Change_Revoke:
+		u, err := d.edit(kind.Revoke.User, kind.Revoke.Scope)
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(u.tickets, func(scope string, _ periods) bool { return names.Covers(kind.Revoke.Scope, scope) })
+		return nil
+	}
+	return fault.New(fault.ErrCorrupt, "roster change %d is of a kind that this release does not know: upgrade quorate", d.Epoch()+1)
+}
+
+// edit returns the draft's own copy of a user whose tickets on scope will change.
+func (d *draft) edit(name, scope string) (*User, error) {
+	if clean, err := names.CleanScope(scope); err != nil || clean != scope {
+		return nil, cmp.Or(err, fault.New(fault.ErrInvalid, "the scope %q is not in normal form", scope))
+	}
+	u := d.Named(name)
+	if u == nil {
+		return nil, fault.New(fault.ErrNotFound, "the swarm has no user %q; see `quorate user ls`", name)
+	}
+	if !d.own[u] {
+		u = &User{Name: u.Name, Key: u.Key, Admin: u.Admin, tickets: maps.Clone(u.tickets)}
+		d.users[u.Key], d.own[u] = u, true
+	}
+	return u, nil
+}
+
+func (r *Roster) addUser(user *wire.User) (*User, error) {
+	if err := names.CheckWord("user", user.GetName()); err != nil {
+		return nil, err
+	}
+	key, ok := receipt.ParsePublicKey(user.Key)
+	if !ok {
+		return nil, fault.New(fault.ErrCorrupt, "user %s has a malformed key", user.Name)
+	}
+	if other := cmp.Or(r.Named(user.Name), r.users[key]); other != nil {
+		return nil, fault.New(fault.ErrInvalid, "the user %s already has that name or id; see `quorate user ls`", other.Name)
+	}
+	if n, ok := r.Member(key); ok {
+		return nil, fault.New(fault.ErrInvalid, "that id belongs to node %s, and a node must not hold tickets: use a home of its own for each person", r.members[n].Name)
+	}
+	u := &User{Name: user.Name, Key: key, tickets: map[string]periods{}}
+	r.users[key], r.keys[u.Name], r.names[key] = u, key, u.Name
+	return u, nil
+}
+
+// grant sets the end of each right on the scope, be it sooner or later than before.
+func (u *User) grant(rights Rights, scope string, until int64) {
+	ends := u.tickets[scope]
+	for i := range ends {
+		if rights&(1<<i) != 0 {
+			ends[i] = until
+		}
+	}
+	u.tickets[scope] = ends
+}

@@ -1,0 +1,87 @@
+package roster
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/names"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Format is the version of the roster's rules and encoding.
+const Format = 1
+
+// SignGenesis makes the first change of a new swarm.
+func SignGenesis(scheme receipt.Scheme, admin receipt.Key, g *wire.Genesis, wall int64) *wire.SignedChange {
+	g.Format = Format
+	body := wire.Encode(&wire.Change{Time: wall, Kind: &wire.Change_Genesis{Genesis: g}})
+	return approve(receipt.Notary{Scheme: scheme, Swarm: receipt.Digest(changePurpose, body)}, admin, body)
+}
+
+// Found checks a genesis and returns the roster at epoch 1. The caller must
+// still decide whether this is the swarm, or the admin, that it expects.
+func Found(scheme receipt.Scheme, genesis *wire.SignedChange) (*Roster, error) {
+	var change wire.Change
+	if err := change.UnmarshalVT(genesis.GetChange()); err != nil || change.GetGenesis() == nil || genesis.SizeVT() > maxChange {
+		return nil, fault.New(fault.ErrCorrupt, "the roster does not start with a genesis")
+	}
+	g := change.GetGenesis()
+	if g.Format != Format {
+		return nil, fault.New(fault.ErrCorrupt, "the roster has format %d, and this release reads format %d: upgrade quorate", g.Format, Format)
+	}
+	id := receipt.Digest(changePurpose, genesis.Change)
+	r := &Roster{
+		notary:  receipt.Notary{Scheme: scheme, Swarm: id},
+		changes: []*wire.SignedChange{genesis},
+		hashes:  []receipt.Hash{id},
+		users:   map[receipt.PublicKey]*User{},
+		keys:    map[string]receipt.PublicKey{},
+		names:   map[receipt.PublicKey]string{},
+	}
+	var err error
+	if r.members, err = ParseMembers(g.Members); err != nil {
+		return nil, err
+	}
+	if r.Owners() == 0 {
+		return nil, fault.New(fault.ErrInvalid, "a swarm needs at least one owner node")
+	}
+	if r.key, err = threshold.ParsePublicKey(g.Commitments); err != nil || r.key.Threshold() != r.Quorums().Q() {
+		return nil, fault.New(fault.ErrCorrupt, "the genesis has no swarm key that takes %d shares", r.Quorums().Q())
+	}
+	admin, err := r.addUser(g.Admin)
+	if err != nil {
+		return nil, err
+	}
+	// The founder may read the audit log. Data takes a ticket, as for anyone.
+	admin.Admin = true
+	admin.grant(Audit, names.Everything, Forever)
+	if err := r.checkApprovals(genesis); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// ParseMembers checks a list of nodes.
+func ParseMembers(list []*wire.Member) ([]Member, error) {
+	if len(list) == 0 || len(list) > quorum.MaxNodes {
+		return nil, fault.New(fault.ErrInvalid, "a swarm has 1 to %d nodes, not %d", quorum.MaxNodes, len(list))
+	}
+	members := make([]Member, 0, len(list))
+	for _, m := range list {
+		if err := names.CheckWord("node", m.GetName()); err != nil {
+			return nil, err
+		}
+		key, ok := receipt.ParsePublicKey(m.Key)
+		if !ok {
+			return nil, fault.New(fault.ErrCorrupt, "node %s has a malformed key", m.Name)
+		}
+		if i := slices.IndexFunc(members, func(o Member) bool { return o.Name == m.Name || o.Key == key }); i >= 0 {
+			return nil, fault.New(fault.ErrInvalid, "nodes %s and %s have the same name or identity: list each node once", members[i].Name, m.Name)
+		}
+		members = append(members, Member{Name: m.Name, Key: key, Address: m.Address, Owner: m.Owner})
+	}
+	return members, nil
+}

@@ -24,6 +24,12 @@ func New(kind error, format string, args ...any) error {
 	return &failure{kind: kind, message: fmt.Errorf(format, args...)}
 }
 
+// Because returns an error of the given kind with exactly that text, which also
+// wraps cause unless that is nil.
+func Because(kind error, text string, cause error) error {
+	return &failure{kind: errors.Join(kind, cause), message: errors.New(text)}
+}
+
 type failure struct{ kind, message error }
 
 func (f *failure) Error() string   { return f.message.Error() }

@@ -28,15 +28,20 @@ type Head struct {
 	// Evidence is what backs it.
 	Receipts []*wire.Receipt
 	Evidence *wire.Evidence
-	// Behind are the nodes that reported another version.
-	Behind quorum.Set
+	// With are the nodes that reported this version, and Behind the others.
+	With, Behind quorum.Set
 
 	certificate []byte
 }
 
+// Certified returns the head that a writer knows from its own commit certificate.
+func Certified(mark *wire.Mark, receipts []*wire.Receipt) *Head {
+	return &Head{Mark: mark, Chosen: true, Receipts: receipts}
+}
+
 // Certificate returns the commit certificate of a chosen head.
 func (h *Head) Certificate() []byte {
-	if h.certificate == nil && h.Chosen && h.Mark.GetVersion() > 0 {
+	if h.certificate == nil && h.Chosen && h.Mark.GetFence() > 0 {
 		h.certificate = Certify(h.Mark, h.Receipts)
 	}
 	return h.certificate
@@ -58,6 +63,7 @@ func (j Judge) Choose(reports []Report) *Head {
 		head = j.highest(reports)
 	}
 	if head != nil {
+		head.With = nodesOf(reports, head.Mark.SameVersion)
 		head.Behind = nodesOf(reports, func(m *wire.Mark) bool { return !m.SameVersion(head.Mark) })
 	}
 	return head

@@ -58,6 +58,7 @@ type Attempt struct {
 	stamps  vclock.Vector
 	clocks  vclock.Vector
 	asked   quorum.Set
+	round   uint32        // how often the request was sent
 	rounds  []round       // those less than a lease old, oldest first
 	renew   time.Duration // when to ask everyone again
 
@@ -101,8 +102,8 @@ func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
 	if to == 0 || a.lost {
 		return
 	}
-	number := a.round() + 1
-	a.rounds = append(slices.DeleteFunc(a.rounds, func(r round) bool { return r.at+a.want.Lease <= now }), round{number, now})
+	a.round++
+	a.rounds = append(slices.DeleteFunc(a.rounds, func(r round) bool { return r.at+a.want.Lease <= now }), round{a.round, now})
 	a.asked |= to
 	if to == a.quorums.All() {
 		a.renew, a.shown = now+a.want.Lease/4, a.entered
@@ -110,7 +111,7 @@ func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
 	m := a.message()
 	m.Kind = &wire.Message_Request{Request: &wire.Request{
 		Groups: a.want.Groups, LeaseMs: uint32(a.want.Lease.Milliseconds()), Fence: a.fence,
-		Round: number, Rank: a.rank, Held: a.entered, Content: a.want.Content,
+		Round: a.round, Rank: a.rank, Held: a.entered, Content: a.want.Content,
 	}}
 	m.Op, m.Name, m.Action = a.want.Op, a.want.Name, a.want.Action
 	a.Outbox = append(a.Outbox, journal.Outgoing{To: to, Message: m, Extra: a.proof})
@@ -118,13 +119,6 @@ func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
 
 // Widen asks the nodes that were not asked yet.
 func (a *Attempt) Widen(now time.Duration) { a.Ask(now, a.quorums.All()&^a.asked) }
-
-func (a *Attempt) round() uint32 {
-	if len(a.rounds) == 0 {
-		return 0
-	}
-	return a.rounds[len(a.rounds)-1].number
-}
 
 func (a *Attempt) message() *wire.Message { return &wire.Message{Id: a.id} }
 

@@ -89,14 +89,14 @@ func (a *Attempt) claimRank(now time.Duration) {
 		a.doubted = 0
 		return
 	}
-	a.rank, a.rankRound, a.proof = a.stamps.Rank(), a.round()+1, &wire.Extra{Receipts: stamps}
+	a.rank, a.rankRound, a.proof = a.stamps.Rank(), a.round+1, &wire.Extra{Receipts: stamps}
 	if a.exclusive() {
 		a.propose(max(a.fence, a.rank))
 	}
 	a.Ask(now, a.quorums.All())
 }
 
-func (a *Attempt) propose(fence uint64) { a.fence, a.proposed, a.doubted = fence, a.round()+1, 0 }
+func (a *Attempt) propose(fence uint64) { a.fence, a.proposed, a.doubted = fence, a.round+1, 0 }
 
 // raiseFence proposes the lowest fence that a quorum of the votes would accept.
 func (a *Attempt) raiseFence(now time.Duration, votes []*Vote) {
@@ -135,6 +135,9 @@ func (a *Attempt) raiseFence(now time.Duration, votes []*Vote) {
 
 // Entered reports whether the client got in. It may have lost the hold since.
 func (a *Attempt) Entered() bool { return a.entered }
+
+// Contended reports whether the request met a rival.
+func (a *Attempt) Contended() bool { return a.contended }
 
 // Fence returns the fence of an exclusive hold, and zero for any other.
 func (a *Attempt) Fence() uint64 { return a.fence }

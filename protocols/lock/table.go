@@ -129,7 +129,7 @@ func (t *Table) Request(p Party, r *wire.Request, proof []*wire.Receipt) error {
 	switch {
 	case e == nil && t.open[p.User] >= MaxOpen:
 		return ErrTooMany
-	case e != nil && (e.Name != p.Name || e.Action != p.Action):
+	case e != nil && (e.Name != p.Name || e.Action != p.Action || e.User != p.User):
 		return errors.New("the request's id is in use for something else")
 	}
 	class, err := t.classify(p, e, r, proof)
@@ -218,8 +218,9 @@ func (t *Table) Release(id ID, entered bool) {
 
 // Leave forgets the waiters of a session whose connection ended. Its grants stay,
 // because the client may well be in.
-func (t *Table) Leave(session journal.Session) {
-	t.drop(func(e *entry) bool { return e.grant == nil && e.Session == session })
+// It reports whether there were any.
+func (t *Table) Leave(session journal.Session) bool {
+	return t.drop(func(e *entry) bool { return e.grant == nil && e.Session == session })
 }
 
 // Review asks the host about every waiter again, after a change of tickets.
@@ -249,7 +250,7 @@ func (t *Table) matching(match func(*entry) bool) []*entry {
 }
 
 // drop removes all the matching entries before it grants anything in their place.
-func (t *Table) drop(match func(*entry) bool) {
+func (t *Table) drop(match func(*entry) bool) bool {
 	list := t.matching(match)
 	for _, e := range list {
 		t.remove(e, true)
@@ -257,6 +258,7 @@ func (t *Table) drop(match func(*entry) bool) {
 	for _, e := range list {
 		t.schedule(e.queue)
 	}
+	return len(list) > 0
 }
 
 func (t *Table) bucket(name string) *uint64 {

@@ -290,6 +290,7 @@ type Committed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Mark          *Mark                  `protobuf:"bytes,2,opt,name=mark,proto3" json:"mark,omitempty"`
+	Adopted       bool                   `protobuf:"varint,3,opt,name=adopted,proto3" json:"adopted,omitempty"` // and made that version its head
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -336,6 +337,13 @@ func (x *Committed) GetMark() *Mark {
 		return x.Mark
 	}
 	return nil
+}
+
+func (x *Committed) GetAdopted() bool {
+	if x != nil {
+		return x.Adopted
+	}
+	return false
 }
 
 // Tick says that time alone led to the decisions that follow.
@@ -694,10 +702,11 @@ const file_journal_proto_rawDesc = "" +
 	"\x04kind\"1\n" +
 	"\x05Ended\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\x04R\x02id\"E\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\"_\n" +
 	"\tCommitted\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
-	"\x04mark\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04mark\"\x06\n" +
+	"\x04mark\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04mark\x12\x18\n" +
+	"\aadopted\x18\x03 \x01(\bR\aadopted\"\x06\n" +
 	"\x04Tick\"N\n" +
 	"\aStarted\x12\x12\n" +
 	"\x04core\x18\x01 \x01(\rR\x04core\x12\x14\n" +

@@ -92,8 +92,7 @@ const (
 	Refusal_CAUSE_UNSPECIFIED Refusal_Cause = 0
 	Refusal_DENIED            Refusal_Cause = 1
 	Refusal_INVALID           Refusal_Cause = 2
-	Refusal_UNAVAILABLE       Refusal_Cause = 3
-	Refusal_NO_GRANT          Refusal_Cause = 4
+	Refusal_NO_GRANT          Refusal_Cause = 3
 )
 
 // Enum value maps for Refusal_Cause.
@@ -102,15 +101,13 @@ var (
 		0: "CAUSE_UNSPECIFIED",
 		1: "DENIED",
 		2: "INVALID",
-		3: "UNAVAILABLE",
-		4: "NO_GRANT",
+		3: "NO_GRANT",
 	}
 	Refusal_Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED": 0,
 		"DENIED":            1,
 		"INVALID":           2,
-		"UNAVAILABLE":       3,
-		"NO_GRANT":          4,
+		"NO_GRANT":          3,
 	}
 )
 
@@ -2052,18 +2049,17 @@ const file_message_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x14\n" +
 	"\x05ahead\x18\x04 \x01(\bR\x05ahead\"\x1e\n" +
 	"\x06Cancel\x12\x14\n" +
-	"\x05grant\x18\x01 \x01(\x04R\x05grant\"\xc0\x01\n" +
+	"\x05grant\x18\x01 \x01(\x04R\x05grant\"\xaf\x01\n" +
 	"\aRefusal\x12/\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x19.quorate.v1.Refusal.CauseR\x05cause\x12\x14\n" +
 	"\x05right\x18\x02 \x01(\rR\x05right\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"V\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"E\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06DENIED\x10\x01\x12\v\n" +
-	"\aINVALID\x10\x02\x12\x0f\n" +
-	"\vUNAVAILABLE\x10\x03\x12\f\n" +
-	"\bNO_GRANT\x10\x04\"\b\n" +
+	"\aINVALID\x10\x02\x12\f\n" +
+	"\bNO_GRANT\x10\x03\"\b\n" +
 	"\x06Served\"S\n" +
 	"\x05Share\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x18\n" +

@@ -1,0 +1,152 @@
+// Package access is a node's part in locks, reads and writes. A [Core] takes
+// users' messages and the time, and decides what to journal, store and answer.
+package access
+
+import (
+	"io"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/lock"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/vclock"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+const (
+	// Version is that of the rules by which a core decides.
+	Version = 1
+	// Page is the most names or records in one reply.
+	Page = 500
+
+	// inlineBody is the largest body that every node sends with its share. The
+	// client fetches a larger one from a single node.
+	inlineBody   = 32 << 10
+	cachedShares = 16384
+)
+
+// Disk is the objects of one node. What the core sets it gets back at once; the
+// two scans may leave out whatever belongs to a batch that is not yet written.
+// A disk that fails returns nothing, and its owner must then drop the batch.
+type Disk interface {
+	Object(name string) *wire.Object
+	SetObject(name string, o *wire.Object)
+	// Objects visits, in byte order, the names past after that start with prefix.
+	Objects(prefix, after string, visit func(name string, o *wire.Object) bool)
+
+	Copy(name string, version *wire.Mark) *wire.Copy
+	AddCopy(name string, version *wire.Mark, record *wire.Signed, capsule, body []byte) *wire.Copy
+	// Copies visits the copies from version first on, lowest first.
+	Copies(name string, first uint64, visit func(version uint64, c *wire.Copy) bool)
+	Capsule(*wire.Copy) []byte
+	Body(*wire.Copy) []byte
+}
+
+// Config is what a core is made of.
+type Config struct {
+	Roster  *roster.Roster
+	Checker *journal.Checker
+	Share   *threshold.KeyShare
+	Disk    Disk
+	Rand    io.Reader // for the proofs of shares
+	// Tamper, if set, may rewrite each reply before it is journaled. It is how a
+	// test makes a node lie.
+	Tamper func(*wire.Reply, *wire.Extra)
+}
+
+// Core is the state of one incarnation of a node. It is not safe for concurrent use.
+type Core struct {
+	Config
+	table  *lock.Table
+	shares *lru.Cache[string, []byte] // by the capsule's digest; never on disk
+	now    vclock.Instant
+	cause  *wire.Record // the input, until it is journaled
+	out    Output
+}
+
+// Start opens an incarnation on what the journal says of the last, and returns
+// how long the node will grant nothing.
+func Start(config Config, now vclock.Instant, past *lock.Past, how lock.Restart) (*Core, time.Duration) {
+	shares, err := lru.New[string, []byte](cachedShares)
+	if err != nil {
+		panic(err) // only for a size below one
+	}
+	c := &Core{Config: config, shares: shares}
+	c.table = lock.NewTable((*host)(c), config.Checker)
+	quiet := c.table.Restore(now, past, how)
+	started := &wire.Started{Core: Version, Clock: c.table.Clock(), QuietMs: uint32(quiet.Milliseconds())}
+	c.input(now, &wire.Record{Kind: &wire.Record_Started{Started: started}})
+	c.journalCause()
+	return c, quiet
+}
+
+// input starts on an input, which is journaled before the first decision that
+// follows from it.
+func (c *Core) input(now vclock.Instant, cause *wire.Record) {
+	cause.Mono, cause.Wall = now.Mono.Microseconds(), now.Wall
+	c.now, c.cause = now, cause
+	c.table.Advance(now)
+}
+
+// Client is the sender of an envelope.
+type Client struct {
+	Session journal.Session
+	Key     receipt.PublicKey
+}
+
+// Receive acts on the messages of an envelope that [journal.Receiver] accepted.
+func (c *Core) Receive(now vclock.Instant, from Client, envelope *wire.Envelope, messages []journal.Incoming) {
+	c.input(now, &wire.Record{Kind: &wire.Record_Envelope{Envelope: envelope}})
+	c.journalCause()
+	user := c.Roster.NameOf(from.Key)
+	for _, in := range messages {
+		m := in.Message
+		p := &lock.Party{ID: lock.ID{Session: from.Session, Request: m.Id}, Op: m.Op, Name: m.Name, Action: m.Action, User: user, Key: from.Key}
+		if err := c.handle(p, m, in.Extra); err != nil {
+			c.refuse(p, err)
+		}
+	}
+}
+
+// Due returns when [Core.Tick] may next have something to do.
+func (c *Core) Due() time.Duration { return c.table.Due() }
+
+// Tick lets time pass.
+func (c *Core) Tick(now vclock.Instant) {
+	c.input(now, &wire.Record{Kind: &wire.Record_Tick{Tick: &wire.Tick{}}})
+}
+
+// Leave says that a session's connection has ended.
+func (c *Core) Leave(now vclock.Instant, session journal.Session) {
+	c.input(now, &wire.Record{Kind: &wire.Record_Left{Left: session[:]}})
+	if c.table.Leave(session) {
+		c.journalCause()
+	}
+}
+
+// Observe moves the counter to a value that an honest node has reached.
+func (c *Core) Observe(now vclock.Instant, clock uint64) {
+	if clock > c.table.Clock() {
+		c.input(now, &wire.Record{Kind: &wire.Record_Clock{Clock: clock}})
+		c.journalCause()
+		c.table.Observe(clock)
+	}
+}
+
+// SetRoster moves to a later roster, which must already be durable.
+func (c *Core) SetRoster(now vclock.Instant, r *roster.Roster) {
+	c.input(now, &wire.Record{Kind: &wire.Record_Epoch{Epoch: uint64(r.Epoch())}})
+	c.journalCause()
+	c.Roster = r
+	c.table.Review()
+}
+
+// Checkpoint returns the lock state that follows from all records so far.
+func (c *Core) Checkpoint() *wire.Checkpoint { return c.table.Checkpoint() }
+
+// Quiet reports whether the node still waits out leases that it may have forgotten.
+func (c *Core) Quiet() bool { return c.table.Quiet() }

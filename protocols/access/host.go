@@ -1,0 +1,55 @@
+package access
+
+import (
+	"github.com/quorate/quorate/protocols/history"
+	"github.com/quorate/quorate/protocols/lock"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// host is a core as its lock table sees it.
+type host Core
+
+func (h *host) Admit(p *lock.Party) bool {
+	c := (*Core)(h)
+	err := c.require(p, RightsFor(p.Action), p.Name)
+	if err != nil {
+		c.refuse(p, err)
+	}
+	return err == nil
+}
+
+func (h *host) Grant(p *lock.Party, g *wire.Grant, content bool) {
+	c := (*Core)(h)
+	o := c.Disk.Object(p.Name)
+	g.Head = o.GetHead()
+	reply := p.Reply()
+	reply.Kind = &wire.Reply_Grant{Grant: g}
+	var extra *wire.Extra
+	if o != nil {
+		extra = &wire.Extra{Evidence: history.EvidenceOf(o)}
+	}
+	if stored := o.GetCopy(); content && stored.GetBodySize() > 0 {
+		c.shareStored(reply, extra, stored, false)
+		if stored.BodySize <= inlineBody {
+			extra.Body = c.Disk.Body(stored)
+		}
+	}
+	c.out.Needs.LeaseMs = max(c.out.Needs.LeaseMs, g.LeaseMs)
+	c.answer(p.Session, reply, extra)
+}
+
+func (h *host) Wait(p *lock.Party, w *wire.Wait) {
+	reply := p.Reply()
+	reply.Kind = &wire.Reply_Wait{Wait: w}
+	(*Core)(h).answer(p.Session, reply, nil)
+}
+
+func (h *host) Cancel(p *lock.Party, cancel *wire.Cancel) {
+	reply := p.Reply()
+	reply.Kind = &wire.Reply_Cancel{Cancel: cancel}
+	(*Core)(h).answer(p.Session, reply, nil)
+}
+
+func (h *host) Ended(p *lock.Party) {
+	(*Core)(h).journal(&wire.Record{Kind: &wire.Record_Ended{Ended: &wire.Ended{Session: p.Session[:], Id: p.ID.Request}}})
+}

@@ -1,0 +1,121 @@
+package access
+
+import (
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Output is what has piled up since the last batch. Its records, and all that the
+// core has set on the [Disk], must be written before any of its answers is sent,
+// and outputs must be sent in order.
+type Output struct {
+	// Durable says that it must also be synced first: it holds a share or a head.
+	Durable bool
+	// Needs is what the node's synced ceiling must reach first.
+	Needs struct {
+		Clock   uint64
+		LeaseMs uint32
+	}
+	// Size is roughly the memory that it holds, in bytes.
+	Size int
+
+	epoch   roster.Epoch
+	records [][]byte
+	answers []answer
+}
+
+type answer struct {
+	to    journal.Session
+	index int
+	extra *wire.Extra
+}
+
+// Empty reports whether there is nothing to seal.
+func (o *Output) Empty() bool { return len(o.records) == 0 }
+
+// Awaited reports whether a client waits for any of it.
+func (o *Output) Awaited() bool { return len(o.answers) > 0 }
+
+// Pending returns the output so far, for a look.
+func (c *Core) Pending() *Output { return &c.out }
+
+// Take returns the output so far, and starts the next.
+func (c *Core) Take() Output {
+	out := c.out
+	out.Needs.Clock, out.epoch = c.table.Clock(), c.Roster.Epoch()
+	c.out = Output{records: make([][]byte, 0, len(out.records)), answers: make([]answer, 0, len(out.answers))}
+	return out
+}
+
+// Seal signs the records as the writer's next batch.
+func (o *Output) Seal(w *journal.Writer, wall int64) journal.Sealed {
+	return w.Seal(o.records, o.Needs.Clock, wall, o.epoch)
+}
+
+// Delivery is a frame for one session.
+type Delivery struct {
+	To    journal.Session
+	Frame *wire.NodeFrame
+}
+
+// Deliveries cuts the receipts from the sealed form of the output.
+func (o *Output) Deliveries(sealed journal.Sealed) []Delivery {
+	// This leaves room in a frame for one more answer, and for a page of the roster.
+	const budget = 1 << 20
+	type filling struct {
+		frame *wire.NodeFrame
+		size  int
+	}
+	var deliveries []Delivery
+	open := map[journal.Session]filling{}
+	for _, a := range o.answers {
+		f := open[a.to]
+		if f.frame == nil || f.size > budget {
+			f = filling{frame: &wire.NodeFrame{Head: sealed.Batch.Head}}
+			deliveries = append(deliveries, Delivery{a.to, f.frame})
+		}
+		cut := sealed.Answer(a.index)
+		cut.Extra = a.extra
+		f.frame.Answers = append(f.frame.Answers, cut)
+		f.size += cut.SizeVT()
+		open[a.to] = f
+	}
+	return deliveries
+}
+
+func (c *Core) journalCause() {
+	if cause := c.cause; cause != nil {
+		c.cause = nil
+		c.journal(cause)
+	}
+}
+
+func (c *Core) journal(r *wire.Record) {
+	c.journalCause()
+	encoded := wire.Encode(r)
+	c.out.records = append(c.out.records, encoded)
+	c.out.Size += len(encoded)
+}
+
+// answer journals a reply and queues it. A share makes the batch durable, which
+// is what puts every share on the record before it leaves.
+func (c *Core) answer(to journal.Session, reply *wire.Reply, extra *wire.Extra) {
+	if c.Tamper != nil {
+		c.Tamper(reply, extra)
+	}
+	if reply.Share != nil {
+		digest := ShareDigest(extra)
+		reply.Share.Digest, c.out.Durable = digest[:], true
+	}
+	c.journal(&wire.Record{Kind: &wire.Record_Reply{Reply: reply}})
+	c.out.answers = append(c.out.answers, answer{to, len(c.out.records) - 1, extra})
+	c.out.Size += extra.SizeVT()
+}
+
+// ShareDigest returns what a node signs in place of a share and its proof.
+func ShareDigest(extra *wire.Extra) receipt.Hash {
+	proof := receipt.Leaf(extra.GetProof())
+	return receipt.Digest("share", proof[:], extra.GetShare())
+}

@@ -1,0 +1,164 @@
+// Package caller is the client's part in locks, reads and writes. Each operation
+// is a plain sequential procedure that meets the world only through a [Port], so
+// the real client and a simulation run the same code.
+package caller
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/vclock"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Event is what wakes an operation. The zero value only says to look again.
+type Event struct {
+	journal.Statement // a reply, if Reply is not nil
+	Extra             *wire.Extra
+	// Reconnected are nodes that may have missed what was sent to them.
+	Reconnected quorum.Set
+}
+
+// Port is one operation's connection to the swarm.
+type Port interface {
+	Now() vclock.Instant
+	Roster() *roster.Roster
+	// NewID returns an id that is new in the session. Replies that carry it come
+	// to this port.
+	NewID() uint64
+	// Send queues messages, which reach each node in order or not at all.
+	Send(...journal.Outgoing)
+	// Next waits for an event, until the monotonic clock reaches the deadline at
+	// the latest. An error ends the operation; it has a Timeout method that
+	// returns true if the operation's time is up.
+	Next(deadline time.Duration) (Event, error)
+	// Waiting says that a lock is busy. User is empty if nobody was named.
+	Waiting(name, user string)
+	// Warn says that a node misbehaved, and was bypassed.
+	Warn(n quorum.Node, what string)
+}
+
+// Caller is what the operations of one session share. It is safe for concurrent use.
+type Caller struct {
+	Key     receipt.Key
+	Checker *journal.Checker
+	Outlook *Outlook
+	// Patience is how long nodes may be silent before they count as missing.
+	Patience time.Duration
+}
+
+// call is one operation, and one line of the audit log, on one name.
+type call struct {
+	*Caller
+	port    Port
+	quorums quorum.System
+	name    string
+	op      uint64
+	hold    *Hold // the lock that is being taken or kept meanwhile, if any
+}
+
+func (c *Caller) call(port Port, name string) *call {
+	return &call{Caller: c, port: port, quorums: c.Checker.Quorums(), name: name}
+}
+
+func (c *call) now() time.Duration { return c.port.Now().Mono }
+
+// newID returns the id for a message. The first is also that of the operation.
+func (c *call) newID() (id, op uint64) {
+	id = c.port.NewID()
+	if c.op == 0 {
+		c.op = id
+		return id, 0
+	}
+	return id, c.op
+}
+
+func (c *call) message(action wire.Action) *wire.Message {
+	id, op := c.newID()
+	return &wire.Message{Id: id, Op: op, Name: c.name, Action: action}
+}
+
+// next waits for an event, and meanwhile keeps the call's lock going.
+func (c *call) next(deadline time.Duration) (Event, error) {
+	if c.hold == nil {
+		return c.port.Next(deadline)
+	}
+	e, err := c.port.Next(min(deadline, c.hold.attempt.Due()))
+	if err == nil {
+		c.hold.hear(e)
+	}
+	return e, err
+}
+
+func timedOut(err error) bool {
+	var t interface{ Timeout() bool }
+	return errors.As(err, &t) && t.Timeout()
+}
+
+// noQuorum names the nodes that the operation lacks.
+func (c *call) noQuorum(missing quorum.Set, cause error) error {
+	if cause != nil && !timedOut(cause) {
+		return cause
+	}
+	return c.Outlook.NoQuorum(c.port.Roster(), missing, cause)
+}
+
+// refusals are the nodes' latest refusals of one message.
+type refusals struct {
+	nodes quorum.Set
+	by    map[quorum.Node]journal.Statement
+}
+
+// note takes a reply, and reports whether it was a refusal.
+func (r *refusals) note(s journal.Statement) bool {
+	if s.Reply.GetRefusal() == nil {
+		r.nodes &^= quorum.Only(s.Node)
+		return false
+	}
+	if r.by == nil {
+		r.by = map[quorum.Node]journal.Statement{}
+	}
+	r.nodes |= quorum.Only(s.Node)
+	r.by[s.Node] = s
+	return true
+}
+
+// outdated forgets, and returns, the nodes that refused under an older roster.
+func (r *refusals) outdated(epoch roster.Epoch) (nodes quorum.Set) {
+	for n := range r.nodes.Nodes() {
+		if r.by[n].Head.Epoch < uint64(epoch) {
+			nodes |= quorum.Only(n)
+		}
+	}
+	r.nodes &^= nodes
+	return nodes
+}
+
+// refused returns the error, once the refusals leave no quorum.
+func (c *call) refused(r *refusals) error {
+	if !c.quorums.Blocks(r.nodes) {
+		return nil
+	}
+	current := c.port.Roster()
+	var denied quorum.Set
+	var right roster.Rights
+	var reasons []string
+	for n := range r.nodes.Nodes() {
+		refusal := r.by[n].Reply.GetRefusal()
+		if refusal.Cause == wire.Refusal_DENIED {
+			denied, right = denied|quorum.Only(n), roster.Rights(refusal.Right)
+		}
+		reasons = append(reasons, fmt.Sprintf("%s: %.200q", current.Members()[n].Name, refusal.Detail))
+	}
+	if c.quorums.HasHonest(denied) {
+		return current.User(c.Key.Public()).Denial(right, c.name)
+	}
+	return fault.New(fault.ErrInvalid, "the nodes refused the request for %q (%s)", c.name, strings.Join(reasons, "; "))
+}

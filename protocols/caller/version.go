@@ -1,0 +1,228 @@
+package caller
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/quorate/quorate/crypto/seal"
+	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/history"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// version collects the parts of one version, from whichever nodes have them. The
+// mark vouches for the record, and the record for the body.
+type version struct {
+	mark   *wire.Mark
+	record history.Record // Hist is nil while it is missing
+	sealed history.Sealed
+	shares []share
+}
+
+type share struct {
+	node  quorum.Node
+	value []byte
+}
+
+func (v *version) exists() bool { return v.mark.GetVersion() > 0 }
+
+func (v *version) described() bool { return !v.exists() || v.record.Hist != nil }
+
+func (v *version) whole() bool {
+	return v.described() && (v.record.Deleted() || v.sealed.Capsule != nil)
+}
+
+func (v *version) takeRecord(name string, signed *wire.Signed) {
+	if !v.described() && signed != nil {
+		v.record, _ = history.ParseAt(name, v.mark, signed) // a wrong one leaves it missing
+	}
+}
+
+// take keeps whatever a reply has of this version.
+func (v *version) take(name string, e Event) {
+	if records := e.Extra.GetRecords(); len(records) > 0 {
+		v.takeRecord(name, records[0])
+	}
+	if v.record.Deleted() {
+		return
+	}
+	if !v.whole() && len(e.Extra.GetBody()) > 0 {
+		v.sealed, _ = v.record.Match(e.Extra.Body) // likewise
+	}
+	if v.offersShare(e) && !v.sharers().Has(e.Node) {
+		v.shares = append(v.shares, share{e.Node, e.Extra.GetShare()})
+	}
+}
+
+// offersShare reports whether a reply has a share for this version, on the record.
+func (v *version) offersShare(e Event) bool {
+	if e.Reply.Share == nil || !bytes.Equal(e.Reply.Share.Capsule, v.record.Capsule) {
+		return false
+	}
+	digest := access.ShareDigest(e.Extra)
+	return bytes.Equal(e.Reply.Share.Digest, digest[:])
+}
+
+func (v *version) sharers() (nodes quorum.Set) {
+	for _, s := range v.shares {
+		nodes |= quorum.Only(s.node)
+	}
+	return nodes
+}
+
+func (v *version) fetch(c *call, action wire.Action, f *wire.Fetch) *wire.Message {
+	f.Version, f.Hash = v.mark.Version, v.mark.Hash
+	m := c.message(action)
+	m.Kind = &wire.Message_Fetch{Fetch: f}
+	return m
+}
+
+// describe fetches the record, if it is missing.
+func (v *version) describe(c *call) error { return v.obtain(c, false, v.described) }
+
+// complete fetches the record and the body, if they are missing.
+func (v *version) complete(c *call) error { return v.obtain(c, true, v.whole) }
+
+func (v *version) obtain(c *call, body bool, have func() bool) error {
+	if have() {
+		return nil
+	}
+	var without quorum.Set
+	err := c.ask(question{message: v.fetch(c, wire.Action_SETTLE, &wire.Fetch{Body: body}), count: 1, hear: func(e Event) progress {
+		if v.take(c.name, e); have() {
+			return complete
+		}
+		// A chosen version is on an honest node of every quorum.
+		if without |= quorum.Only(e.Node); c.quorums.IsQuorum(without) {
+			return passable
+		}
+		return lacking
+	}})
+	if err == nil && !have() {
+		return fault.New(fault.ErrCorrupt, "no node that answered has an intact copy of version %d of %q; see `quorate status`", v.mark.Version, c.name)
+	}
+	return err
+}
+
+// sound reports whether honest nodes would store a whole version.
+func (v *version) sound(c *call) bool {
+	return v.sealed.Capsule == nil || history.CheckCapsule(c.port.Roster(), c.name, v.sealed.Capsule) == nil
+}
+
+// open returns the version's content. Shares that it lacks it asks for, which
+// puts the read on the nodes' record.
+func (v *version) open(c *call) (Object, error) {
+	q := c.quorums.Q()
+	if len(v.shares) == 0 && v.exists() && (!v.described() || !v.record.Deleted()) {
+		answers := 0
+		err := c.ask(question{message: v.fetch(c, wire.Action_READ, &wire.Fetch{Body: !v.whole(), Share: true}), count: q, hear: func(e Event) progress {
+			v.take(c.name, e)
+			answers++
+			return when(answers >= q)
+		}})
+		if err != nil {
+			return Object{}, err
+		}
+	}
+	if err := v.complete(c); err != nil {
+		return Object{}, err
+	}
+	if v.record.Deleted() {
+		return Object{}, c.notFound(v)
+	}
+	key, err := v.key(c)
+	if err != nil {
+		return Object{}, err
+	}
+	data, err := seal.Open(v.sealed.Body, key)
+	if err != nil {
+		return Object{}, fault.New(fault.ErrCorrupt, "version %d of %q does not decrypt, so its author wrote it wrongly: %v", v.mark.Version, c.name, err)
+	}
+	return Object{v.record, data}, nil
+}
+
+func when(done bool) progress {
+	if done {
+		return complete
+	}
+	return lacking
+}
+
+func (c *call) notFound(v *version) error {
+	if v.exists() {
+		return fault.New(fault.ErrNotFound, "%q was deleted in version %d; see `quorate history`", c.name, v.mark.Version)
+	}
+	return fault.New(fault.ErrNotFound, "there is no object %q; see `quorate ls`", c.name)
+}
+
+// key combines a quorum of shares. Proofs are asked for only if that fails.
+func (v *version) key(c *call) ([]byte, error) {
+	q := c.quorums.Q()
+	if len(v.shares) < q {
+		err := v.askShares(c, false, q-len(v.shares), v.sharers(), func(e Event) progress {
+			v.take(c.name, e)
+			return when(len(v.shares) >= q)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if key, err := v.combine(c); !errors.Is(err, threshold.ErrWrongShares) {
+		return key, err
+	}
+
+	r, doubted := c.port.Roster(), v.shares
+	v.shares = nil
+	var heard quorum.Set
+	err := v.askShares(c, true, c.quorums.N(), 0, func(e Event) progress {
+		heard |= quorum.Only(e.Node)
+		if v.offersShare(e) {
+			honest := r.Key().CheckShare(v.sealed.Capsule, r.ShareIndex(e.Node), e.Extra.GetShare(), e.Extra.GetProof()) == nil
+			if honest {
+				v.take(c.name, e)
+			}
+			if !honest || slices.ContainsFunc(doubted, func(s share) bool { return s.node == e.Node && !bytes.Equal(s.value, e.Extra.GetShare()) }) {
+				c.Outlook.distrust(e.Node)
+				c.port.Warn(e.Node, "gave a false key share for "+quote(c.name))
+			}
+		}
+		switch {
+		case len(v.shares) < q:
+			return lacking
+		case heard == c.quorums.All():
+			return complete
+		}
+		return passable
+	})
+	if err != nil {
+		return nil, err
+	}
+	key, err := v.combine(c)
+	if err != nil {
+		return nil, fault.New(fault.ErrCorrupt, "true shares do not open version %d of %q, so its author wrote it wrongly", v.mark.Version, c.name)
+	}
+	return key, nil
+}
+
+// askShares sends the capsule along, so that nodes without the version can answer.
+func (v *version) askShares(c *call, prove bool, count int, skip quorum.Set, hear func(Event) progress) error {
+	m := v.fetch(c, wire.Action_READ, &wire.Fetch{Share: true, Proof: prove, Capsule: v.record.Capsule})
+	err := c.ask(question{message: m, extra: &wire.Extra{Capsule: v.sealed.Capsule.Bytes()}, count: count, skip: skip, hear: hear})
+	if errors.Is(err, errExhausted) {
+		return fault.New(fault.ErrCorrupt, "only %d nodes gave a true key share for %q, and it takes %d; see `quorate status`", len(v.shares), c.name, c.quorums.Q())
+	}
+	return err
+}
+
+func (v *version) combine(c *call) ([]byte, error) {
+	r := c.port.Roster()
+	shares := make([]threshold.Share, len(v.shares))
+	for i, s := range v.shares {
+		shares[i] = threshold.Share{Index: r.ShareIndex(s.node), Value: s.value}
+	}
+	return r.Key().Combine(v.sealed.Capsule, shares)
+}

@@ -1,0 +1,225 @@
+package caller
+
+import (
+	"errors"
+
+	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/history"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Change is a new version of an object.
+type Change struct {
+	Data   []byte
+	Delete bool
+	// IfVersion, if set, is the version that the object must have. Zero means that
+	// it must not exist.
+	IfVersion *uint64
+}
+
+func (ch Change) action() wire.Action {
+	if ch.Delete {
+		return wire.Action_DELETE
+	}
+	return wire.Action_WRITE
+}
+
+func (ch Change) seal(c *call) (history.Sealed, error) {
+	if len(ch.Data) > history.MaxSize {
+		return history.Sealed{}, fault.New(fault.ErrInvalid, "the object is larger than the limit of %d bytes (1 MiB); nothing was written", history.MaxSize)
+	}
+	if ch.Delete {
+		return history.Sealed{}, nil
+	}
+	return history.Seal(c.port.Roster(), c.name, ch.Data)
+}
+
+// Write makes a change under an exclusive lock of its own, and returns the version.
+func (c *Caller) Write(port Port, name string, change Change) (uint64, error) {
+	call := c.call(port, name)
+	sealed, err := change.seal(call)
+	if err != nil {
+		return 0, err
+	}
+	h, err := call.enter(change.action(), Terms{}, false)
+	if err != nil {
+		return 0, err
+	}
+	defer h.leave()
+	return h.write(change, sealed)
+}
+
+// Write makes a change under the hold, and returns the version.
+func (h *Hold) Write(change Change) (uint64, error) {
+	if h.Group() != "" {
+		return 0, fault.New(fault.ErrInvalid, "%q is held by the group %s, and a write takes an exclusive hold", h.call.name, h.Group())
+	}
+	sealed, err := change.seal(h.call)
+	if err != nil {
+		return 0, err
+	}
+	h.call.op = 0
+	return h.write(change, sealed)
+}
+
+func (h *Hold) write(change Change, sealed history.Sealed) (uint64, error) {
+	c := h.call
+	if err := h.ready(); err != nil {
+		return 0, err
+	}
+	if err := h.check(change); err != nil {
+		return 0, err
+	}
+	r := c.port.Roster()
+	hist := &wire.Hist{
+		Name: c.name, Version: h.head.Mark.GetVersion() + 1, Fence: h.Fence(), Prev: h.head.Mark.GetHash(),
+		Size: uint64(len(change.Data)), Epoch: uint64(r.Epoch()), Clock: c.Outlook.vector(), Time: c.port.Now().Wall,
+	}
+	hist.Body, hist.Capsule = sealed.Digests()
+	record := history.Sign(r.Notary(), c.Key, hist)
+	v := &version{mark: record.Mark(), record: record, sealed: sealed}
+	err := h.commit(&proposal{action: change.action(), version: v, certificate: h.head.Certificate()})
+	switch {
+	case err == nil:
+		return hist.Version, nil
+	case h.unfinished == nil:
+		return 0, err
+	}
+	return 0, fault.Because(err, err.Error()+"; the write may yet take effect, so read the object before you repeat it", nil)
+}
+
+// check holds a change against the pinned head.
+func (h *Hold) check(change Change) error {
+	if change.IfVersion == nil && !change.Delete {
+		return nil
+	}
+	v := h.version
+	if err := v.describe(h.call); err != nil {
+		return err
+	}
+	switch want, absent := change.IfVersion, v.record.Deleted(); {
+	case want == nil, *want == 0 && absent, *want == v.mark.GetVersion():
+	case absent:
+		return fault.New(fault.ErrConflict, "version conflict: %q does not exist, and version %d was expected; nothing was written", h.call.name, *want)
+	default:
+		return fault.New(fault.ErrConflict, "version conflict: %q is at version %d, not %d; nothing was written, so read it again", h.call.name, v.mark.Version, *want)
+	}
+	if change.Delete && v.record.Deleted() {
+		return h.call.notFound(v)
+	}
+	return nil
+}
+
+// proposal is a version on its way to being the head under the hold's fence.
+type proposal struct {
+	action      wire.Action
+	version     *version
+	certificate []byte // of the version before a new one
+	endorsement []byte // of an old one
+}
+
+// settle proposes the highest head, of which v is the whole, under the hold's fence.
+func (h *Hold) settle(head *history.Head, v *version) error {
+	mark := head.Mark.Under(h.Fence())
+	m := h.call.message(wire.Action_SETTLE)
+	m.Kind = &wire.Message_Endorse{Endorse: &wire.Endorse{Hold: h.attempt.ID(), Mark: mark}}
+	receipts, _, err := h.vote(m, mark, (*wire.Reply).GetEndorsed, func(*wire.Grant) *wire.Extra {
+		return &wire.Extra{Receipts: head.Receipts, Evidence: head.Evidence}
+	})
+	if err != nil {
+		return err
+	}
+	v.mark = mark
+	return h.commit(&proposal{action: wire.Action_SETTLE, version: v, endorsement: history.Certify(mark, receipts)})
+}
+
+// commit has a quorum store a proposal. Until that is known to have happened, the
+// hold signs no other: two records under one fence could both be chosen.
+func (h *Hold) commit(p *proposal) error {
+	c, v := h.call, p.version
+	entitled := h.unfinished == p || c.port.Roster().User(c.Key.Public()).May(access.RightsFor(p.action), c.name, c.port.Now().Wall)
+	h.unfinished = p
+	m := c.message(p.action)
+	m.Kind = &wire.Message_Store{Store: &wire.Store{Hold: h.attempt.ID(), Mark: v.mark, Record: v.record.Signed}}
+	receipts, stored, err := h.vote(m, v.mark, (*wire.Reply).GetStored, func(g *wire.Grant) *wire.Extra {
+		extra := &wire.Extra{Certificate: p.certificate, Endorsement: p.endorsement}
+		if !g.Head.SameVersion(v.mark) {
+			extra.Body = v.sealed.Body
+		}
+		return extra
+	})
+	if errors.Is(err, fault.ErrDenied) && !entitled {
+		h.unfinished = nil // no honest node took it, and the hold may go on reading
+	}
+	if err != nil {
+		return err
+	}
+	h.head, h.version, h.unfinished, h.stored = history.Certified(v.mark, receipts), v, nil, true
+	c.announce(v, h.head.Certificate(), c.quorums.All(), c.quorums.All()&^stored)
+	return nil
+}
+
+// vote sends a message under each of the hold's grants, until a quorum answers
+// with the mark. It picks up more grants if those that it has fall short.
+func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *wire.Mark, extra func(*wire.Grant) *wire.Extra) ([]*wire.Receipt, quorum.Set, error) {
+	c := h.call
+	var receipts []*wire.Receipt
+	var agreed, first quorum.Set
+	var refused refusals
+	used := make([]uint64, c.quorums.N()) // the grant that the message last went under
+	_, hedge := c.Outlook.first(0, 0)
+	start := c.now()
+	for deadline, widened := start+hedge, false; ; {
+		if err := h.Err(); err != nil {
+			return nil, 0, err
+		}
+		out := journal.Outgoing{Message: m, Own: map[quorum.Node]*wire.Extra{}}
+		for n := range (c.quorums.All() &^ agreed).Nodes() {
+			if v := h.attempt.Vote(n); v != nil && v.Grant.Serial != used[n] {
+				used[n], out.To, out.Own[n] = v.Grant.Serial, out.To|quorum.Only(n), extra(v.Grant)
+				out.Own[n].Grant = v.Grant.Serial
+			}
+		}
+		if out.To != 0 {
+			c.port.Send(out)
+		}
+		if first == 0 {
+			first = out.To
+		}
+
+		e, err := c.next(deadline)
+		if err != nil {
+			return nil, 0, c.noQuorum(c.quorums.All()&^agreed, err)
+		}
+		now := c.now()
+		switch {
+		case e.Reply == nil || e.Reply.Id != m.Id || agreed.Has(e.Node):
+		case e.Reply.GetRefusal().GetCause() == wire.Refusal_NO_GRANT:
+			h.attempt.Ask(now, quorum.Only(e.Node))
+			h.flush(now)
+		case !refused.note(e.Statement) && e.Reply.Name == c.name && mark.Same(markIn(e.Reply)):
+			receipts, agreed = append(receipts, e.Receipt), agreed|quorum.Only(e.Node)
+			if c.quorums.IsQuorum(agreed) {
+				c.Outlook.timed(now-start, first&^agreed)
+				return receipts, agreed, nil
+			}
+		}
+		for n := range (e.Reconnected | refused.outdated(c.port.Roster().Epoch())).Nodes() {
+			used[n] = 0
+		}
+		if err := c.refused(&refused); err != nil {
+			return nil, 0, err
+		}
+		if now >= start+c.Patience {
+			return nil, 0, c.noQuorum(c.quorums.All()&^agreed, nil)
+		}
+		if !widened && (now >= deadline || first&(c.Outlook.Down()|refused.nodes) != 0) {
+			widened, deadline = true, start+c.Patience
+			h.attempt.Ask(now, c.quorums.All()&^first)
+			h.flush(now)
+		}
+	}
+}

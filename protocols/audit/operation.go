@@ -1,0 +1,171 @@
+package audit
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// oneRead is how far apart the shares of one read may be. The user chooses the id
+// of an operation, and must not hide a later read behind an earlier one's line.
+const oneRead = time.Minute
+
+type key struct {
+	session        journal.Session
+	id             uint64
+	op, name, user string
+}
+
+// stage is how far an operation got at one node.
+type stage uint8
+
+const (
+	waited stage = iota
+	refused
+	denied
+	admitted // it had the lock or the head, and did nothing with it
+	done
+)
+
+// sighting is the furthest that one node saw an operation get with one version.
+type sighting struct {
+	node           quorum.Node
+	stage          stage
+	version, fence uint64
+	wall           int64
+}
+
+type operation struct {
+	op, name, user, detail string
+	sightings              []sighting
+}
+
+func sight(r *wire.Reply) (op string, s sighting, detail string) {
+	if r.Action > wire.Action_ACTION_UNSPECIFIED && r.Action <= wire.Action_HISTORY {
+		op = Ops[r.Action-1]
+	}
+	switch kind := r.Kind.(type) {
+	case *wire.Reply_Refusal:
+		s.stage = refused
+		if kind.Refusal.GetCause() == wire.Refusal_DENIED {
+			s.stage, detail = denied, "lacks the "+roster.Rights(kind.Refusal.Right).String()+" right"
+		}
+		op = cmp.Or(op, "lock")
+	case *wire.Reply_Grant:
+		if g := kind.Grant; g.GetFence() != 0 || g.GetGroup() != "" {
+			s.stage, s.fence = admitted, g.Fence
+			if op == "lock" && g.Group != "" {
+				detail = "group " + g.Group
+			}
+		}
+	case *wire.Reply_Stored:
+		s.stage, s.version, s.fence = done, kind.Stored.GetVersion(), kind.Stored.GetFence()
+	case *wire.Reply_Peeked, *wire.Reply_Served:
+		if s.stage = admitted; r.Action == wire.Action_SETTLE {
+			op = "" // ciphertext, fetched for another operation
+		}
+	}
+	switch {
+	case r.Share != nil:
+		return "read", sighting{stage: done, version: r.Share.Version}, ""
+	case s.stage == admitted && (op == "lock" || op == "list" || op == "history"):
+		s.stage = done
+	}
+	return op, s, detail
+}
+
+func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
+	op, seen, detail := sight(r)
+	if op == "" || len(r.Session) != len(journal.Session{}) || !s.wants(op, r.Name, r.User) {
+		return
+	}
+	seen.node, seen.wall = node, wall
+	k := key{journal.Session(r.Session), cmp.Or(r.Op, r.Id), op, r.Name, r.User}
+	if op == "list" {
+		k.name = "" // one listing may look at many names
+	}
+	o := s.open[k]
+	if o == nil || op == "read" && seen.stage == done && o.isOtherRead(seen) {
+		// The reply's strings point into its batch, which must not be kept.
+		k.name, k.user = strings.Clone(k.name), strings.Clone(k.user)
+		o = &operation{op: op, name: strings.Clone(r.Name), user: k.user}
+		s.open[k], s.all = o, append(s.all, o)
+	}
+	o.detail = cmp.Or(o.detail, detail)
+	if !slices.ContainsFunc(o.sightings, func(had sighting) bool {
+		return had.node == node && had.stage >= seen.stage && (seen.stage < done || had.version == seen.version && had.fence == seen.fence)
+	}) {
+		o.sightings = append(o.sightings, seen)
+	}
+}
+
+// isOtherRead compares a share's time with those of the same node, whose clock
+// may differ from the others'.
+func (o *operation) isOtherRead(seen sighting) bool {
+	return slices.ContainsFunc(o.sightings, func(had sighting) bool {
+		return had.stage == done && had.node == seen.node && seen.wall-had.wall > oneRead.Microseconds()
+	})
+}
+
+func (o *operation) nodes(match func(sighting) bool) (nodes quorum.Set) {
+	for _, s := range o.sightings {
+		if match(s) {
+			nodes |= quorum.Only(s.node)
+		}
+	}
+	return nodes
+}
+
+func (o *operation) line(quorums quorum.System) *wire.Line {
+	at := func(st stage) quorum.Set { return o.nodes(func(s sighting) bool { return s.stage == st }) }
+	top := slices.MaxFunc(o.sightings, func(a, b sighting) int { return cmp.Compare(a.stage, b.stage) }).stage
+	l := &wire.Line{Op: o.op, Name: o.name, User: o.user, Outcome: Incomplete, Detail: o.detail}
+	switch {
+	case top == done: // even one share or one stored copy is shown as such
+	case quorums.Blocks(at(denied)) || top == denied:
+		top, l.Outcome = denied, Denied
+	case top == refused:
+		l.Outcome = Refused
+	case top == admitted && quorums.IsQuorum(at(admitted)) && o.op == "read":
+		l.Outcome = NotFound
+	case top == admitted && quorums.IsQuorum(at(admitted)):
+		l.Outcome = Unchanged
+	}
+
+	// Nodes may disagree. Take what most of them say, and list the other versions.
+	var times []int64
+	var most quorum.Set
+	for _, s := range o.sightings {
+		if s.stage != top {
+			continue
+		}
+		times = append(times, s.wall)
+		if s.version != 0 && !slices.Contains(l.OtherVersions, s.version) {
+			l.OtherVersions = append(l.OtherVersions, s.version)
+		}
+		// A share for a capsule that the user brought has no version, and counts for any.
+		alike := o.nodes(func(t sighting) bool {
+			return t.stage == top && t.fence == s.fence && (t.version == s.version || t.version == 0)
+		})
+		if alike.Len() > most.Len() {
+			most, l.Version, l.Fence = alike, s.version, s.fence
+		}
+	}
+	l.OtherVersions = slices.DeleteFunc(l.OtherVersions, func(v uint64) bool { return v == l.Version })
+	slices.Sort(l.OtherVersions)
+	slices.Sort(times)
+	l.Time, l.Nodes = times[len(times)/2], uint64(at(top))
+	if top == done && quorums.IsQuorum(most) {
+		l.Outcome = OK
+	}
+	if l.Outcome != Denied && strings.HasPrefix(l.Detail, "lacks") {
+		l.Detail = ""
+	}
+	return l
+}

@@ -23,19 +23,23 @@ func ParsePublicKey(b []byte) (PublicKey, bool) {
 }
 
 // Key is a private signing key. It prints as a placeholder.
-type Key struct{ private *ed25519.PrivateKey }
+type Key struct {
+	// fmt follows one pointer when it reports a bad verb, even in an unexported
+	// field, where it cannot call String. It never follows two.
+	private **ed25519.PrivateKey
+}
 
 // NewKey derives a key from 32 secret, random bytes.
 func NewKey(seed [ed25519.SeedSize]byte) Key {
-	private := ed25519.NewKeyFromSeed(seed[:])
+	private := new(ed25519.NewKeyFromSeed(seed[:]))
 	return Key{&private}
 }
 
 // Public returns the key that verifies k's signatures.
-func (k Key) Public() PublicKey { return PublicKey((*k.private)[ed25519.SeedSize:]) }
+func (k Key) Public() PublicKey { return PublicKey(k.Private()[ed25519.SeedSize:]) }
 
 // Private returns the key itself, for a transport that must sign with it.
-func (k Key) Private() ed25519.PrivateKey { return *k.private }
+func (k Key) Private() ed25519.PrivateKey { return **k.private }
 
 func (Key) String() string { return "[private key]" }
 
@@ -75,7 +79,7 @@ type Scheme interface {
 type Ed25519 struct{}
 
 // Sign implements [Scheme].
-func (Ed25519) Sign(key Key, message []byte) []byte { return ed25519.Sign(*key.private, message) }
+func (Ed25519) Sign(key Key, message []byte) []byte { return ed25519.Sign(key.Private(), message) }
 
 // Verify implements [Scheme].
 func (Ed25519) Verify(key PublicKey, message, signature []byte) bool {

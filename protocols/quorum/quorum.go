@@ -29,13 +29,13 @@ func (s System) Q() int { return (s.N() + s.F() + 2) / 2 }
 func (s System) All() Set { return ^Set(0) >> (MaxNodes - s.N()) }
 
 // IsQuorum reports whether the nodes may decide.
-func (s System) IsQuorum(nodes Set) bool { return nodes.Len() >= s.Q() }
+func (s System) IsQuorum(nodes Set) bool { return (nodes & s.All()).Len() >= s.Q() }
 
 // Blocks reports whether no quorum is left without the nodes.
 func (s System) Blocks(nodes Set) bool { return !s.IsQuorum(s.All() &^ nodes) }
 
 // HasHonest reports whether at least one of the nodes must be honest.
-func (s System) HasHonest(nodes Set) bool { return nodes.Len() > s.F() }
+func (s System) HasHonest(nodes Set) bool { return (nodes & s.All()).Len() > s.F() }
 
 // Set is a set of nodes, a bit for each. Combine sets with |, & and &^.
 type Set uint64

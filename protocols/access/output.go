@@ -7,6 +7,10 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
+// budget is the size at which a batch or a frame is full. It leaves room within
+// [wire.MaxFrame] for the largest record or answer.
+const budget = 1 << 20
+
 // Output is what has piled up since the last batch. Its records, and all that the
 // core has set on the [Disk], must be written before any of its answers is sent,
 // and outputs must be sent in order.
@@ -49,40 +53,43 @@ func (c *Core) Take() Output {
 	return out
 }
 
-// Seal signs the records as the writer's next batch.
-func (o *Output) Seal(w *journal.Writer, wall int64) journal.Sealed {
-	return w.Seal(o.records, o.Needs.Clock, wall, o.epoch)
-}
-
 // Delivery is a frame for one session.
 type Delivery struct {
 	To    journal.Session
 	Frame *wire.NodeFrame
 }
 
-// Deliveries cuts the receipts from the sealed form of the output.
-func (o *Output) Deliveries(sealed journal.Sealed) []Delivery {
-	// This leaves room in a frame for one more answer, and for a page of the roster.
-	const budget = 1 << 20
-	type filling struct {
-		frame *wire.NodeFrame
-		size  int
-	}
-	var deliveries []Delivery
-	open := map[journal.Session]filling{}
-	for _, a := range o.answers {
-		f := open[a.to]
-		if f.frame == nil || f.size > budget {
-			f = filling{frame: &wire.NodeFrame{Head: sealed.Batch.Head}}
-			deliveries = append(deliveries, Delivery{a.to, f.frame})
+// Seal signs the records as the writer's next batch, and cuts the receipts. It
+// makes several batches only where one would be too large to ship.
+func (o *Output) Seal(w *journal.Writer, wall int64) (batches []journal.Sealed, deliveries []Delivery) {
+	answers := o.answers
+	for first, end := 0, 0; first < len(o.records); first = end {
+		for size := 0; end < len(o.records) && size < budget; end++ {
+			size += len(o.records[end])
 		}
-		cut := sealed.Answer(a.index)
-		cut.Extra = a.extra
-		f.frame.Answers = append(f.frame.Answers, cut)
-		f.size += cut.SizeVT()
-		open[a.to] = f
+		sealed := w.Seal(o.records[first:end], o.Needs.Clock, wall, o.epoch)
+		batches = append(batches, sealed)
+
+		type filling struct {
+			frame *wire.NodeFrame
+			size  int
+		}
+		open := map[journal.Session]filling{}
+		for ; len(answers) > 0 && answers[0].index < end; answers = answers[1:] {
+			a := answers[0]
+			f := open[a.to]
+			if f.frame == nil || f.size > budget {
+				f = filling{frame: &wire.NodeFrame{Head: sealed.Batch.Head}}
+				deliveries = append(deliveries, Delivery{a.to, f.frame})
+			}
+			cut := sealed.Answer(a.index - first)
+			cut.Extra = a.extra
+			f.frame.Answers = append(f.frame.Answers, cut)
+			f.size += cut.SizeVT()
+			open[a.to] = f
+		}
 	}
-	return deliveries
+	return batches, deliveries
 }
 
 func (c *Core) journalCause() {

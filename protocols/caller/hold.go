@@ -211,6 +211,9 @@ func (c *Caller) Lock(port Port, name string, terms Terms) (*Hold, error) {
 	}
 }
 
+// ID returns the id that replies about the hold itself carry.
+func (h *Hold) ID() uint64 { return h.attempt.ID() }
+
 // Fence returns the fence of an exclusive hold, and zero for any other.
 func (h *Hold) Fence() uint64 { return h.attempt.Fence() }
 

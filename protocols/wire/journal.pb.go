@@ -503,6 +503,7 @@ type Checkpoint struct {
 	Clock         uint64                 `protobuf:"varint,2,opt,name=clock,proto3" json:"clock,omitempty"`
 	WriteNumber   uint64                 `protobuf:"varint,3,opt,name=write_number,json=writeNumber,proto3" json:"write_number,omitempty"`
 	ReadNumber    uint64                 `protobuf:"varint,4,opt,name=read_number,json=readNumber,proto3" json:"read_number,omitempty"`
+	Next          uint64                 `protobuf:"varint,5,opt,name=next,proto3" json:"next,omitempty"` // the node's own number for the first batch that it does not cover
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -561,6 +562,13 @@ func (x *Checkpoint) GetWriteNumber() uint64 {
 func (x *Checkpoint) GetReadNumber() uint64 {
 	if x != nil {
 		return x.ReadNumber
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetNext() uint64 {
+	if x != nil {
+		return x.Next
 	}
 	return 0
 }
@@ -714,14 +722,15 @@ const file_journal_proto_rawDesc = "" +
 	"\bquiet_ms\x18\x03 \x01(\rR\aquietMs\"I\n" +
 	"\x05Batch\x12&\n" +
 	"\x04head\x18\x01 \x01(\v2\x12.quorate.v1.SignedR\x04head\x12\x18\n" +
-	"\arecords\x18\x02 \x03(\fR\arecords\"\x91\x01\n" +
+	"\arecords\x18\x02 \x03(\fR\arecords\"\xa5\x01\n" +
 	"\n" +
 	"Checkpoint\x12)\n" +
 	"\x06grants\x18\x01 \x03(\v2\x11.quorate.v1.ReplyR\x06grants\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12!\n" +
 	"\fwrite_number\x18\x03 \x01(\x04R\vwriteNumber\x12\x1f\n" +
 	"\vread_number\x18\x04 \x01(\x04R\n" +
-	"readNumber\":\n" +
+	"readNumber\x12\x12\n" +
+	"\x04next\x18\x05 \x01(\x04R\x04next\":\n" +
 	"\aCeiling\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x04R\x05clock\x12\x19\n" +
 	"\blease_ms\x18\x02 \x01(\rR\aleaseMs\"X\n" +

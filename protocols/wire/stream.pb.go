@@ -1132,6 +1132,59 @@ func (x *Line) GetDetail() string {
 	return ""
 }
 
+// Gossip is what nodes tell each other, as a hint that may be lost.
+type Gossip struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Head          *Signed                `protobuf:"bytes,1,opt,name=head,proto3" json:"head,omitempty"` // the last of the sender's journal
+	Changes       []*SignedChange        `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gossip) Reset() {
+	*x = Gossip{}
+	mi := &file_stream_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gossip) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gossip) ProtoMessage() {}
+
+func (x *Gossip) ProtoReflect() protoreflect.Message {
+	mi := &file_stream_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gossip.ProtoReflect.Descriptor instead.
+func (*Gossip) Descriptor() ([]byte, []int) {
+	return file_stream_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Gossip) GetHead() *Signed {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+func (x *Gossip) GetChanges() []*SignedChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
 // Invite says where a swarm is.
 type Invite struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1143,7 +1196,7 @@ type Invite struct {
 
 func (x *Invite) Reset() {
 	*x = Invite{}
-	mi := &file_stream_proto_msgTypes[14]
+	mi := &file_stream_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1208,7 @@ func (x *Invite) String() string {
 func (*Invite) ProtoMessage() {}
 
 func (x *Invite) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[14]
+	mi := &file_stream_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1221,7 @@ func (x *Invite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invite.ProtoReflect.Descriptor instead.
 func (*Invite) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{14}
+	return file_stream_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Invite) GetSwarm() []byte {
@@ -1277,7 +1330,10 @@ const file_stream_proto_rawDesc = "" +
 	"\aoutcome\x18\b \x01(\tR\aoutcome\x12\x14\n" +
 	"\x05nodes\x18\t \x01(\x04R\x05nodes\x12\x16\n" +
 	"\x06detail\x18\n" +
-	" \x01(\tR\x06detail\"L\n" +
+	" \x01(\tR\x06detail\"d\n" +
+	"\x06Gossip\x12&\n" +
+	"\x04head\x18\x01 \x01(\v2\x12.quorate.v1.SignedR\x04head\x122\n" +
+	"\achanges\x18\x02 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\"L\n" +
 	"\x06Invite\x12\x14\n" +
 	"\x05swarm\x18\x01 \x01(\fR\x05swarm\x12,\n" +
 	"\amembers\x18\x02 \x03(\v2\x12.quorate.v1.MemberR\amembersB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
@@ -1295,7 +1351,7 @@ func file_stream_proto_rawDescGZIP() []byte {
 }
 
 var file_stream_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_stream_proto_goTypes = []any{
 	(Outcome_Code)(0),    // 0: quorate.v1.Outcome.Code
 	(*Hello)(nil),        // 1: quorate.v1.Hello
@@ -1312,44 +1368,47 @@ var file_stream_proto_goTypes = []any{
 	(*Snapshot)(nil),     // 12: quorate.v1.Snapshot
 	(*Query)(nil),        // 13: quorate.v1.Query
 	(*Line)(nil),         // 14: quorate.v1.Line
-	(*Invite)(nil),       // 15: quorate.v1.Invite
-	(*SignedChange)(nil), // 16: quorate.v1.SignedChange
-	(*Envelope)(nil),     // 17: quorate.v1.Envelope
-	(*Extra)(nil),        // 18: quorate.v1.Extra
-	(*Signed)(nil),       // 19: quorate.v1.Signed
-	(*Batch)(nil),        // 20: quorate.v1.Batch
-	(*Member)(nil),       // 21: quorate.v1.Member
+	(*Gossip)(nil),       // 15: quorate.v1.Gossip
+	(*Invite)(nil),       // 16: quorate.v1.Invite
+	(*SignedChange)(nil), // 17: quorate.v1.SignedChange
+	(*Envelope)(nil),     // 18: quorate.v1.Envelope
+	(*Extra)(nil),        // 19: quorate.v1.Extra
+	(*Signed)(nil),       // 20: quorate.v1.Signed
+	(*Batch)(nil),        // 21: quorate.v1.Batch
+	(*Member)(nil),       // 22: quorate.v1.Member
 }
 var file_stream_proto_depIdxs = []int32{
 	1,  // 0: quorate.v1.ClientFrame.hello:type_name -> quorate.v1.Hello
-	16, // 1: quorate.v1.ClientFrame.changes:type_name -> quorate.v1.SignedChange
-	17, // 2: quorate.v1.ClientFrame.envelope:type_name -> quorate.v1.Envelope
-	18, // 3: quorate.v1.ClientFrame.extras:type_name -> quorate.v1.Extra
-	16, // 4: quorate.v1.NodeFrame.changes:type_name -> quorate.v1.SignedChange
-	19, // 5: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
+	17, // 1: quorate.v1.ClientFrame.changes:type_name -> quorate.v1.SignedChange
+	18, // 2: quorate.v1.ClientFrame.envelope:type_name -> quorate.v1.Envelope
+	19, // 3: quorate.v1.ClientFrame.extras:type_name -> quorate.v1.Extra
+	17, // 4: quorate.v1.NodeFrame.changes:type_name -> quorate.v1.SignedChange
+	20, // 5: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
 	4,  // 6: quorate.v1.NodeFrame.answers:type_name -> quorate.v1.Answer
 	5,  // 7: quorate.v1.NodeFrame.status:type_name -> quorate.v1.Status
-	18, // 8: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
+	19, // 8: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
 	6,  // 9: quorate.v1.Status.position:type_name -> quorate.v1.Position
-	16, // 10: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
+	17, // 10: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
 	0,  // 11: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
 	14, // 12: quorate.v1.Outcome.lines:type_name -> quorate.v1.Line
 	1,  // 13: quorate.v1.OwnerRequest.hello:type_name -> quorate.v1.Hello
-	16, // 14: quorate.v1.OwnerRequest.change:type_name -> quorate.v1.SignedChange
+	17, // 14: quorate.v1.OwnerRequest.change:type_name -> quorate.v1.SignedChange
 	10, // 15: quorate.v1.OwnerRequest.shipment:type_name -> quorate.v1.Shipment
 	13, // 16: quorate.v1.OwnerRequest.query:type_name -> quorate.v1.Query
-	20, // 17: quorate.v1.Shipment.batches:type_name -> quorate.v1.Batch
-	16, // 18: quorate.v1.Entry.change:type_name -> quorate.v1.SignedChange
+	21, // 17: quorate.v1.Shipment.batches:type_name -> quorate.v1.Batch
+	17, // 18: quorate.v1.Entry.change:type_name -> quorate.v1.SignedChange
 	6,  // 19: quorate.v1.Entry.position:type_name -> quorate.v1.Position
-	16, // 20: quorate.v1.Snapshot.changes:type_name -> quorate.v1.SignedChange
+	17, // 20: quorate.v1.Snapshot.changes:type_name -> quorate.v1.SignedChange
 	6,  // 21: quorate.v1.Snapshot.positions:type_name -> quorate.v1.Position
 	6,  // 22: quorate.v1.Query.await:type_name -> quorate.v1.Position
-	21, // 23: quorate.v1.Invite.members:type_name -> quorate.v1.Member
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	20, // 23: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
+	17, // 24: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
+	22, // 25: quorate.v1.Invite.members:type_name -> quorate.v1.Member
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_stream_proto_init() }
@@ -1372,7 +1431,7 @@ func file_stream_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stream_proto_rawDesc), len(file_stream_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

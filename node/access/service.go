@@ -1,0 +1,154 @@
+// Package access serves locks, reads and writes. It gives the core of the same
+// name its streams, its disk and its clock.
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/lock"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Config is what a service needs.
+type Config struct {
+	Self      quorum.Node
+	Key       receipt.Key
+	Share     *threshold.KeyShare
+	Keeper    *keeper.Keeper
+	Checker   *journal.Checker
+	Store     *store.Store
+	BlobsPath string
+	Log       *slog.Logger
+	// Leader reports whether the node leads the owners.
+	Leader func() bool
+	Tamper func(*wire.Reply, *wire.Extra)
+}
+
+// Service is one incarnation of a node's access server.
+type Service struct {
+	Config
+	// Journal is what the service has written and not yet shipped.
+	Journal *Journal
+
+	strangers *rate.Limiter
+	wake      chan struct{} // tells the committer to look; never closed
+	diskFull  atomic.Pointer[string]
+	committer committer // only Start and Run touch it
+
+	mu       sync.Mutex
+	room     sync.Cond // signalled when the core's output was taken
+	core     *access.Core
+	disk     *disk
+	sessions map[journal.Session]*session
+	stopped  bool
+}
+
+// Start recovers the node's state and opens a new incarnation. The caller must
+// then call [Service.Run].
+func Start(config Config) (*Service, error) {
+	s := &Service{
+		Config: config, wake: make(chan struct{}, 1), sessions: map[journal.Session]*session{},
+		strangers: rate.NewLimiter(strangerFrames, 10*strangerFrames),
+	}
+	s.room.L = &s.mu
+	var err error
+	if s.disk, err = openDisk(s.Store, s.BlobsPath); err != nil {
+		return nil, err
+	}
+	if err := s.recover(); err != nil {
+		return nil, errors.Join(fmt.Errorf("recover: %w", err), s.disk.blobs.Close())
+	}
+	s.Keeper.Watch(func(r *roster.Roster) { s.input(func() { s.core.SetRoster(clock.Now(), r) }) })
+	return s, nil
+}
+
+func (s *Service) recover() error {
+	c := &s.committer
+	boot, err := clock.Boot()
+	if err != nil {
+		return fmt.Errorf("tell this boot of the machine from the last: %w", err)
+	}
+	var life wire.Life
+	var checkpoint wire.Checkpoint
+	lived, err := load(s.Store, lifeKey, &life)
+	_, ceilingErr := load(s.Store, ceilingKey, &c.ceiling)
+	_, checkpointErr := load(s.Store, checkpointKey, &checkpoint)
+	if err := errors.Join(err, ceilingErr, checkpointErr); err != nil {
+		return err
+	}
+	past := lock.NewPast(&checkpoint)
+	if s.Journal, err = openJournal(s.Store, s.Log, checkpoint.Next, past); err != nil {
+		return err
+	}
+
+	now := clock.Now()
+	how := lock.Restart{SameClock: life.Boot == boot}
+	if how.SameClock {
+		how.Quiet = time.Duration(life.QuietUntilMs)*time.Millisecond - now.Mono
+	} else if lived && !life.Closed {
+		how.Lost = &c.ceiling
+	}
+	r := s.Keeper.Roster()
+	var quiet time.Duration
+	s.core, quiet = access.Start(access.Config{
+		Roster: r, Checker: s.Checker, Share: s.Share, Disk: s.disk, Rand: rand.Reader, Tamper: s.Tamper,
+	}, now, past, how)
+	if quiet > 0 {
+		s.Log.Warn("the machine went down without warning, so this node grants nothing until its old leases are over", "wait", quiet.Round(time.Millisecond))
+		c.life.QuietUntilMs = (now.Mono + quiet).Milliseconds() + 1
+	} else if len(s.core.Checkpoint().Grants) == 0 {
+		c.ceiling.LeaseMs = 0
+	}
+
+	var incarnation [8]byte
+	rand.Read(incarnation[:])
+	c.writer = journal.NewWriter(r.Notary(), s.Key, s.Self, binary.BigEndian.Uint64(incarnation[:]))
+	c.life.Boot = boot
+	return s.commit(context.Background(), s.takeBatch(true), store.Op{Key: lifeKey, Value: wire.Encode(&c.life)})
+}
+
+// input runs f on the core, unless the service has stopped, and wakes the committer.
+func (s *Service) input(f func()) {
+	s.mu.Lock()
+	if !s.stopped {
+		f()
+	}
+	s.mu.Unlock()
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Observe moves the node's counter to a value that an honest node has reached.
+func (s *Service) Observe(counter uint64) { s.input(func() { s.core.Observe(clock.Now(), counter) }) }
+
+// problem says why the node must refuse work, if it must: it never acts off the record.
+func (s *Service) problem() string {
+	if text := s.diskFull.Load(); text != nil {
+		return *text
+	}
+	if s.Journal.Backlog() >= maxBacklog {
+		return fmt.Sprintf("its journal has reached the limit of %d MiB, because the owner nodes are not taking it", maxBacklog>>20)
+	}
+	return ""
+}

@@ -1,0 +1,36 @@
+// Package clock reads the machine's clocks for the protocol cores.
+package clock
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/protocols/vclock"
+)
+
+// anchor ties Go's cheap clock, which may stop in a suspend, to the one that does not.
+type anchor struct {
+	at   time.Time
+	boot time.Duration
+}
+
+var last atomic.Pointer[anchor]
+
+// Now returns the time. Its monotonic part counts from the machine's boot, and on
+// through a suspend.
+func Now() vclock.Instant {
+	now, a := time.Now(), last.Load()
+	// After a suspend the wall clock has moved further than Go's monotonic one.
+	if a == nil || (now.Round(0).Sub(a.at)-now.Sub(a.at)).Abs() > 5*time.Millisecond {
+		var ts unix.Timespec
+		if err := unix.ClockGettime(sinceBoot, &ts); err != nil {
+			panic(err) // only for a clock that the system lacks
+		}
+		now = time.Now()
+		a = &anchor{now, time.Duration(ts.Nano())}
+		last.Store(a)
+	}
+	return vclock.Instant{Mono: a.boot + now.Sub(a.at), Wall: now.UnixMicro()}
+}

@@ -1,0 +1,194 @@
+// Package swarm is the libp2p side of nodes and clients: TCP, TLS 1.3 and yamux,
+// and nothing that finds, relays or contacts peers by itself.
+package swarm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/event"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/peerstore"
+	"github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/libp2p/go-libp2p/core/sec"
+	basichost "github.com/libp2p/go-libp2p/p2p/host/basic"
+	"github.com/libp2p/go-libp2p/p2p/host/eventbus"
+	"github.com/libp2p/go-libp2p/p2p/host/peerstore/pstoremem"
+	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
+	libp2pswarm "github.com/libp2p/go-libp2p/p2p/net/swarm"
+	"github.com/libp2p/go-libp2p/p2p/net/upgrader"
+	libp2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
+	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
+	ma "github.com/multiformats/go-multiaddr"
+	"github.com/multiformats/go-multistream"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/roster"
+)
+
+// The protocols, each with the version of its wire format.
+const (
+	AccessProtocol   protocol.ID = "/quorate/access/1"
+	OwnerProtocol    protocol.ID = "/quorate/owner/1"
+	RaftProtocol     protocol.ID = "/quorate/raft/1"
+	FoundingProtocol protocol.ID = "/quorate/founding/1"
+)
+
+// Dialer opens streams to nodes. It is all that a client needs of libp2p.
+type Dialer struct {
+	network *libp2pswarm.Swarm
+	book    *addressBook
+}
+
+// addressBook lets a peer be dialed only where the roster says that it is, whatever
+// other addresses it advertises.
+type addressBook struct {
+	certifiedPeerstore
+	pinned sync.Map // from peer.ID to ma.Multiaddr
+}
+
+type certifiedPeerstore interface {
+	peerstore.Peerstore
+	peerstore.CertifiedAddrBook
+}
+
+func (b *addressBook) Addrs(p peer.ID) []ma.Multiaddr {
+	if address, ok := b.pinned.Load(p); ok {
+		return []ma.Multiaddr{address.(ma.Multiaddr)}
+	}
+	return nil
+}
+
+// NewDialer returns a dialer that is known by key, and listens nowhere.
+func NewDialer(key receipt.Key) (*Dialer, error) {
+	return newDialer(key, eventbus.NewBus(), &network.NullResourceManager{})
+}
+
+func newDialer(key receipt.Key, bus event.Bus, limits network.ResourceManager) (*Dialer, error) {
+	private, err := crypto.UnmarshalEd25519PrivateKey(key.Private())
+	if err != nil {
+		return nil, err
+	}
+	id := PeerID(key.Public())
+	peers, err := pstoremem.NewPeerstore()
+	if err != nil {
+		return nil, err
+	}
+	d := &Dialer{book: &addressBook{certifiedPeerstore: peers}}
+	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: yamux.DefaultTransport}}
+	tls, err := libp2ptls.New(libp2ptls.ID, private, muxers)
+	if err = errors.Join(err, peers.AddPrivKey(id, private), peers.AddPubKey(id, private.GetPublic())); err != nil {
+		return nil, errors.Join(err, peers.Close())
+	}
+	d.network, err = libp2pswarm.NewSwarm(id, d.book, bus, libp2pswarm.WithResourceManager(limits),
+		libp2pswarm.WithDialRanker(libp2pswarm.NoDelayDialRanker), libp2pswarm.WithMultiaddrResolver(resolver),
+		libp2pswarm.WithIPv6BlackHoleSuccessCounter(nil), libp2pswarm.WithUDPBlackHoleSuccessCounter(nil))
+	if err != nil {
+		return nil, errors.Join(err, peers.Close())
+	}
+	upgrade, err := upgrader.New([]sec.SecureTransport{tls}, muxers, nil, limits, nil)
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	// With port reuse, a second node could bind the same port unnoticed.
+	transport, err := tcp.NewTCPTransport(upgrade, limits, nil, tcp.DisableReuseport())
+	if err == nil {
+		err = d.network.AddTransport(transport)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// Connect returns a connection to a node, dialing if there is none. It passes by
+// libp2p's back-off, which would shun a restarted node for seconds.
+func (d *Dialer) Connect(ctx context.Context, m roster.Member) (network.Conn, error) {
+	address, err := ma.NewMultiaddr(m.Address)
+	if err != nil {
+		return nil, fmt.Errorf("the address %q is not a multiaddr: %w", m.Address, err)
+	}
+	id := PeerID(m.Key)
+	d.book.pinned.Store(id, address)
+	conn, err := d.network.DialPeer(network.WithForceDirectDial(ctx, "member"), id)
+	if failed, ok := errors.AsType[*libp2pswarm.DialError](err); ok && len(failed.DialErrors) > 0 {
+		err = failed.DialErrors[0].Cause
+	}
+	return conn, err
+}
+
+// Open returns a stream to a node. The protocol is agreed on with the first
+// message, which saves a round trip.
+func (d *Dialer) Open(ctx context.Context, m roster.Member, p protocol.ID) (*Stream, error) {
+	conn, err := d.Connect(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	s, err := conn.NewStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.SetProtocol(p); err != nil {
+		return nil, errors.Join(err, s.Reset())
+	}
+	return newStream(s, multistream.NewMSSelect(s, p)), nil
+}
+
+// Close ends all connections.
+func (d *Dialer) Close() error { return errors.Join(d.network.Close(), d.book.Close()) }
+
+// Host is a dialer that also listens, and serves protocols.
+type Host struct {
+	*Dialer
+	// Libp2p is for the libraries that run on the host.
+	Libp2p host.Host
+}
+
+// Listen starts a host that is known by key.
+func Listen(key receipt.Key, addresses []string) (*Host, error) {
+	limits, err := newLimits()
+	if err != nil {
+		return nil, err
+	}
+	bus := eventbus.NewBus()
+	d, err := newDialer(key, bus, limits)
+	if err != nil {
+		return nil, errors.Join(err, limits.Close())
+	}
+	basic, err := basichost.NewHost(d.network, &basichost.HostOpts{EventBus: bus, UserAgent: "quorate"})
+	if err != nil {
+		return nil, errors.Join(err, d.Close(), limits.Close())
+	}
+	basic.Start()
+	h := &Host{d, basic}
+	for _, text := range addresses {
+		address, err := parseTCP(text)
+		if err == nil {
+			err = d.network.AddListenAddr(address)
+		}
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("listen on %s: %w", text, err), h.Close())
+		}
+	}
+	return h, nil
+}
+
+// Serve handles each stream of a protocol in a goroutine of its own, and closes the
+// stream afterwards. The handler is given the key of the connection's other end.
+func (h *Host) Serve(p protocol.ID, handle func(*Stream, receipt.PublicKey)) {
+	h.Libp2p.SetStreamHandler(p, func(s network.Stream) {
+		stream := newStream(s, s)
+		defer stream.Close()
+		if key, err := KeyOf(s.Conn().RemotePeer()); err == nil {
+			handle(stream, key)
+		}
+	})
+}
+
+// Close stops listening and ends all connections.
+func (h *Host) Close() error { return h.Libp2p.Close() }

@@ -31,17 +31,19 @@ type Head struct {
 	// With are the nodes that reported this version, and Behind the others.
 	With, Behind quorum.Set
 
+	unanimous   bool // Receipts all report Mark, and so make a certificate
 	certificate []byte
 }
 
 // Certified returns the head that a writer knows from its own commit certificate.
 func Certified(mark *wire.Mark, receipts []*wire.Receipt) *Head {
-	return &Head{Mark: mark, Chosen: true, Receipts: receipts}
+	return &Head{Mark: mark, Chosen: true, Receipts: receipts, unanimous: true}
 }
 
-// Certificate returns the commit certificate of a chosen head.
+// Certificate returns the commit certificate of a chosen head. Version zero needs
+// none and may have none.
 func (h *Head) Certificate() []byte {
-	if h.certificate == nil && h.Chosen && h.Mark.GetFence() > 0 {
+	if h.certificate == nil && h.unanimous && h.Mark.GetFence() > 0 {
 		h.certificate = Certify(h.Mark, h.Receipts)
 	}
 	return h.certificate
@@ -74,7 +76,7 @@ func (j Judge) Choose(reports []Report) *Head {
 func (j Judge) agreed(reports []Report) *Head {
 	for _, r := range reports {
 		if nodes := nodesOf(reports, r.mark().Same); j.Roster.Quorums().IsQuorum(nodes) {
-			head := &Head{Mark: r.mark(), Chosen: true, Evidence: r.Evidence}
+			head := &Head{Mark: r.mark(), Chosen: true, Evidence: r.Evidence, unanimous: true}
 			for _, o := range reports {
 				if nodes.Has(o.Node) {
 					head.Receipts = append(head.Receipts, o.Receipt)
@@ -96,7 +98,7 @@ func (j Judge) highest(reports []Report) *Head {
 		head := &Head{Mark: top.mark(), Chosen: top.mark().GetVersion() == 0, Evidence: top.Evidence}
 		for _, r := range rest {
 			head.Receipts = append(head.Receipts, r.Receipt)
-			if head.Chosen || !r.mark().SameVersion(head.Mark) {
+			if head.certificate != nil || !r.mark().SameVersion(head.Mark) {
 				continue
 			}
 			if mark, err := Committed(j.Checker, j.Name, r.Evidence.GetCommitted()); err == nil && mark.SameVersion(head.Mark) {

@@ -46,6 +46,9 @@ func (s *Store) openRaft() (*RaftLog, error) {
 // recover loads the extent and finishes what a crash interrupted. A power cut
 // can keep the keys of the last batch and lose its large values; that batch was
 // then never acknowledged, and the log ends before the first such entry.
+//
+// A disk that damages the newest value log looks the same, because Badger cuts
+// that log at the first bad checksum. It can cost an acknowledged last batch.
 func (l *RaftLog) recover() error {
 	var e extent
 	encoded, err := l.store.Get(extentKey)

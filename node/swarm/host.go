@@ -122,6 +122,11 @@ func (d *Dialer) Connect(ctx context.Context, m roster.Member) (network.Conn, er
 	return conn, err
 }
 
+// Connected reports whether there is a connection to a node.
+func (d *Dialer) Connected(m roster.Member) bool {
+	return d.network.Connectedness(PeerID(m.Key)) == network.Connected
+}
+
 // Open returns a stream to a node. The protocol is agreed on with the first
 // message, which saves a round trip.
 func (d *Dialer) Open(ctx context.Context, m roster.Member, p protocol.ID) (*Stream, error) {

@@ -75,7 +75,7 @@ func (q *Queue) Drain(s *Stream) {
 		if len(frames) > 1 {
 			joined = bytes.Join(frames, nil)
 		}
-		if s.write(joined) != nil {
+		if s.write(joined, writeTimeout) != nil {
 			s.Reset()
 			return
 		}

@@ -71,10 +71,13 @@ func (s *Stream) Receive(m wire.Decodable, limit int) error {
 }
 
 // Send writes one message.
-func (s *Stream) Send(m wire.Encodable) error { return s.write(Frame(m)) }
+func (s *Stream) Send(m wire.Encodable) error { return s.write(Frame(m), writeTimeout) }
 
-func (s *Stream) write(frames []byte) error {
-	if err := s.raw.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+// SendPatiently is [Stream.Send] to a person, who may be reading through a pager.
+func (s *Stream) SendPatiently(m wire.Encodable) error { return s.write(Frame(m), time.Hour) }
+
+func (s *Stream) write(frames []byte, timeout time.Duration) error {
+	if err := s.raw.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
 		return err
 	}
 	_, err := s.writer.Write(frames)

@@ -62,13 +62,18 @@ func (o *Outlook) Down() quorum.Set {
 	return o.down
 }
 
-// NoQuorum returns the error that names the missing nodes. Cause may be nil.
-func (o *Outlook) NoQuorum(r *roster.Roster, missing quorum.Set, cause error) error {
+// Reason says why a node that is missing is so.
+func (o *Outlook) Reason(n quorum.Node) string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return cmp.Or(o.reasons[n], "no answer")
+}
+
+// NoQuorum returns the error that names the missing nodes. Cause may be nil.
+func (o *Outlook) NoQuorum(r *roster.Roster, missing quorum.Set, cause error) error {
 	var list []string
 	for n := range missing.Nodes() {
-		list = append(list, fmt.Sprintf("%s (%s)", r.Members()[n].Name, cmp.Or(o.reasons[n], "no answer")))
+		list = append(list, fmt.Sprintf("%s (%s)", r.Members()[n].Name, o.Reason(n)))
 	}
 	text := fmt.Sprintf("no quorum: it takes %d of the %d nodes, and these are missing: %s; bring them back, or see `quorate status`",
 		o.quorums.Q(), o.quorums.N(), strings.Join(list, ", "))

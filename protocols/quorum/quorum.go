@@ -59,3 +59,14 @@ func (s Set) Nodes() iter.Seq[Node] {
 		}
 	}
 }
+
+// From yields the members in order, but starts at first and wraps around.
+func (s Set) From(first Node) iter.Seq[Node] {
+	return func(yield func(Node) bool) {
+		for n := range Set(bits.RotateLeft64(uint64(s), -int(first))).Nodes() {
+			if !yield((n + first) % MaxNodes) {
+				return
+			}
+		}
+	}
+}

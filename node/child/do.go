@@ -1,0 +1,44 @@
+package child
+
+import (
+	"context"
+
+	"github.com/quorate/quorate/node/client"
+)
+
+// Do carries out r: under an enclosing command's hold if that command took the
+// name as c's user in c's swarm, and otherwise through c. If that hold is lost
+// or has ended, the error is [client.ErrLockLost]; r is never tried without it.
+func Do(ctx context.Context, c *client.Client, r Request) (client.Object, error) {
+	inherited, err := inherit()
+	if err != nil {
+		return client.Object{}, err
+	}
+	if r.Name, err = client.CleanName(r.Name); err != nil {
+		return client.Object{}, err
+	}
+	if e, ok := inherited.find(holderOf(c), r.Name); ok {
+		return e.do(ctx, r)
+	}
+	return r.apply(ctx, unheld{c, r.Name})
+}
+
+func holderOf(c *client.Client) Holder { return Holder{User: c.ID(), Swarm: c.Swarm()} }
+
+// unheld is a name whose every operation takes its own lock.
+type unheld struct {
+	client *client.Client
+	name   string
+}
+
+func (u unheld) Get(ctx context.Context, options ...client.ReadOption) (client.Object, error) {
+	return u.client.Get(ctx, u.name, options...)
+}
+
+func (u unheld) Put(ctx context.Context, data []byte, options ...client.WriteOption) (uint64, error) {
+	return u.client.Put(ctx, u.name, data, options...)
+}
+
+func (u unheld) Remove(ctx context.Context, options ...client.WriteOption) (uint64, error) {
+	return u.client.Remove(ctx, u.name, options...)
+}

@@ -1,0 +1,120 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/protocols/audit"
+	"github.com/quorate/quorate/protocols/names"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// AuditQuery selects entries of the audit log. A zero field selects all.
+type AuditQuery struct {
+	// Scope is a name, a prefix that ends in a slash, or "*".
+	Scope    string
+	User, Op string
+	// Since is the first instant that is included, and Until the first that is not.
+	Since, Until time.Time
+}
+
+// AuditEntry is one operation.
+type AuditEntry struct {
+	Time time.Time `json:"time"`
+	// Op is lock, read, write, delete, settle, list or history, or a change of the
+	// roster: init, user-add, user-rm, grant or revoke.
+	Op   string `json:"op"`
+	Name string `json:"name"`
+	User string `json:"user"`
+	// Version is the one that was read or written, or zero.
+	Version uint64 `json:"version"`
+	// OtherVersions are further versions of which some node gave a share.
+	OtherVersions []uint64 `json:"other_versions,omitempty"`
+	Fence         uint64   `json:"fence,omitempty"`
+	// Outcome is ok, denied, refused, not-found, unchanged or incomplete.
+	Outcome string `json:"outcome"`
+	// Nodes are those that have it on record.
+	Nodes  []string `json:"nodes"`
+	Detail string   `json:"detail,omitempty"`
+}
+
+// Audit yields the matching entries within the user's audit tickets, oldest first.
+// It first waits for the log to catch up with the nodes that answer, and warns if
+// it does not. An error is the last thing that it yields.
+func (c *Client) Audit(ctx context.Context, query AuditQuery) iter.Seq2[AuditEntry, error] {
+	return func(yield func(AuditEntry, error) bool) {
+		if err := c.audit(ctx, query, func(e AuditEntry) bool { return yield(e, nil) }); err != nil {
+			yield(AuditEntry{}, err)
+		}
+	}
+}
+
+func (q AuditQuery) encode() (*wire.Query, error) {
+	scope, err := names.CleanScope(cmp.Or(q.Scope, names.Everything))
+	query := &wire.Query{Scope: scope, User: q.User, Op: q.Op}
+	if !q.Since.IsZero() {
+		query.Since = q.Since.UnixMicro()
+	}
+	if !q.Until.IsZero() {
+		query.Until = cmp.Or(q.Until.UnixMicro(), -1)
+	}
+	return query, errors.Join(err, audit.CheckOp(q.Op))
+}
+
+func (c *Client) audit(ctx context.Context, q AuditQuery, visit func(AuditEntry) bool) error {
+	const grace, stepPatience = 100 * time.Millisecond, 10 * time.Second
+	query, err := q.encode()
+	if err != nil {
+		return err
+	}
+	return c.withOwners(ctx, grace, func(answers survey) (bool, error) {
+		r := c.roster.Load()
+		if _, err := audit.NewSearch(r, r.User(c.caller.Key.Public()), query, clock.Now().Wall); err != nil {
+			return true, err
+		}
+		query.Epoch, query.Await = uint64(r.Epoch()), nil
+		for n, status := range answers {
+			if p := status.GetPosition(); p != nil && p.Node == uint32(n) {
+				query.Await = append(query.Await, p)
+			}
+		}
+		request := &wire.OwnerRequest{Hello: c.sender.Hello(query.Epoch), Kind: &wire.OwnerRequest_Query{Query: query}}
+		reason := errors.New("none answers")
+		for _, n := range c.owners(answers) {
+			begun, stopped := false, false
+			var last *wire.Outcome
+			last, reason = c.askOwner(ctx, n, request, stepPatience, func(o *wire.Outcome) bool {
+				for _, l := range o.Lines {
+					if begun, stopped = true, !visit(c.entry(l)); stopped {
+						break
+					}
+				}
+				return !stopped
+			})
+			if behind := last.GetBehind(); len(behind) > 0 {
+				var nodes quorum.Set
+				for _, n := range behind {
+					nodes |= quorum.Only(quorum.Node(n))
+				}
+				c.options.warn("the audit log still lacks the latest records of %s; see `quorate status`", strings.Join(r.NodeNames(nodes), ", "))
+			}
+			if reason == nil || begun || errors.Is(reason, ErrDenied) {
+				return true, reason
+			}
+		}
+		return false, reason
+	})
+}
+
+func (c *Client) entry(l *wire.Line) AuditEntry {
+	return AuditEntry{
+		Time: time.UnixMicro(l.Time).UTC(), Op: l.Op, Name: l.Name, User: l.User, Version: l.Version, OtherVersions: l.OtherVersions,
+		Fence: l.Fence, Outcome: l.Outcome, Nodes: c.roster.Load().NodeNames(quorum.Set(l.Nodes)), Detail: l.Detail,
+	}
+}

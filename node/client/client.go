@@ -1,0 +1,186 @@
+// Package client is the Go API of Quorate: locks, objects, the roster and the
+// audit log. A [Client] is safe for concurrent use, and one is enough for a
+// process: its operations share connections and signatures.
+//
+// Errors can be told apart with [errors.Is] and the Err values. One that was
+// caused by the end of a context also matches that context's error.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/caller"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// The kinds of failure.
+var (
+	// ErrInvalid is a bad name or argument, or something over a limit.
+	ErrInvalid = fault.ErrInvalid
+	// ErrCorrupt is data that failed verification.
+	ErrCorrupt = fault.ErrCorrupt
+	// ErrNotFound is an object, version or user that does not exist.
+	ErrNotFound = fault.ErrNotFound
+	// ErrNoQuorum says that too few nodes answered. A write may yet take effect.
+	ErrNoQuorum = fault.ErrNoQuorum
+	// ErrConflict says that [IfVersion] did not hold.
+	ErrConflict = fault.ErrConflict
+	// ErrLockLost says that a hold ended before it was released.
+	ErrLockLost = fault.ErrLockLost
+	// ErrBusy says that another holds the lock, after [Try] or at a deadline.
+	ErrBusy = fault.ErrBusy
+	// ErrDenied says that the user lacks a right.
+	ErrDenied = fault.ErrDenied
+	// ErrClosed says that the client was closed.
+	ErrClosed = errors.New("the client is closed")
+)
+
+// DefaultPatience is how long a quorum may be missing before that is an error.
+const DefaultPatience = 5 * time.Second
+
+// Options configure a client. The zero value is ready for use.
+type Options struct {
+	// Home is the folder with the identity and the swarm. If it is empty, the
+	// environment decides, as for the quorate command.
+	Home string
+	// Patience replaces [DefaultPatience].
+	Patience time.Duration
+	// OnWait, if set, is told when an operation starts to wait for a busy lock. The
+	// holder is a user's name, or empty while nodes wait out a restart.
+	OnWait func(name, holder string)
+	// OnWarning, if set, is told of trouble that an operation got around, such as a
+	// node that lied.
+	OnWarning func(text string)
+}
+
+func (o Options) patience() time.Duration { return cmp.Or(o.Patience, DefaultPatience) }
+
+func (o Options) warn(format string, args ...any) {
+	if o.OnWarning != nil {
+		o.OnWarning(fmt.Sprintf(format, args...))
+	}
+}
+
+// Client is one user's session with a swarm.
+type Client struct {
+	options Options
+	home    home.Home
+	dialer  *swarm.Dialer
+	session journal.Session
+	sender  *journal.Sender
+	caller  *caller.Caller
+	links   []*link
+	outbox  outbox
+	router  router
+	pings   atomic.Uint64
+
+	roster    atomic.Pointer[roster.Roster]
+	extending sync.Mutex // held while roster is replaced
+
+	closing  context.Context // ends operations
+	stop     context.CancelFunc
+	hungUp   context.Context // ends links
+	hangUp   context.CancelFunc
+	signer   sync.WaitGroup
+	linkers  sync.WaitGroup
+	shutDown func() error
+}
+
+// Open starts a session. It does not wait for the nodes, unless the swarm comes
+// from the environment and its roster must be fetched first.
+func Open(ctx context.Context, options Options) (*Client, error) {
+	h, err := home.Find(options.Home)
+	if err != nil {
+		return nil, err
+	}
+	key, err := h.Identity()
+	if err != nil {
+		return nil, err
+	}
+	connection := home.NewKey()
+	dialer, err := swarm.NewDialer(connection)
+	if err != nil {
+		return nil, err
+	}
+	r, err := h.Roster()
+	if h.Token() != "" {
+		r, err = fetchGenesis(ctx, dialer, key, connection.Public(), h.Token(), options.patience())
+	}
+	if err != nil {
+		return nil, errors.Join(err, dialer.Close())
+	}
+	return start(options, h, dialer, key, connection.Public(), r), nil
+}
+
+func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, connection receipt.PublicKey, r *roster.Roster) *Client {
+	c := &Client{
+		options: options, home: h, dialer: dialer, session: journal.SessionOf(key.Public(), connection),
+		sender: journal.NewSender(r.Notary(), key, connection),
+		caller: &caller.Caller{Key: key, Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(r), Patience: options.patience()},
+		outbox: outbox{wake: make(chan struct{}, 1)},
+		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
+	}
+	c.roster.Store(r)
+	c.closing, c.stop = context.WithCancel(context.Background())
+	c.hungUp, c.hangUp = context.WithCancel(context.Background())
+	c.shutDown = sync.OnceValue(c.close)
+	for n := range r.Quorums().All().Nodes() {
+		c.links = append(c.links, newLink(c, n))
+	}
+	for _, l := range c.links {
+		c.linkers.Go(l.run)
+	}
+	c.signer.Go(c.sign)
+	return c
+}
+
+// Close ends all operations, releases all holds, and waits briefly until the nodes
+// have heard of that.
+func (c *Client) Close() error { return c.shutDown() }
+
+func (c *Client) close() error {
+	c.stop()
+	c.router.drain()
+	c.outbox.end()
+	c.signer.Wait()
+	c.flushLinks()
+	c.hangUp()
+	err := c.dialer.Close()
+	c.linkers.Wait()
+	return err
+}
+
+// ID returns the user's public id.
+func (c *Client) ID() string { return swarm.PeerID(c.caller.Key.Public()).String() }
+
+// Swarm returns the swarm's id.
+func (c *Client) Swarm() string { return fmt.Sprintf("%x", c.roster.Load().Swarm()) }
+
+// Invite returns the token that says where the swarm is. It grants nothing.
+func (c *Client) Invite() string { return home.Token(c.roster.Load()) }
+
+// extend adopts those of the changes that are new, and remembers them in the home.
+func (c *Client) extend(changes ...*wire.SignedChange) error {
+	c.extending.Lock()
+	defer c.extending.Unlock()
+	r := c.roster.Load()
+	next, err := r.Extend(changes...)
+	if err != nil || next == r {
+		return err
+	}
+	c.roster.Store(next)
+	_ = c.home.SaveRoster(next) // a home that is read-only just fetches them again
+	return nil
+}

@@ -1,0 +1,247 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/multiformats/go-multistream"
+
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/caller"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+const (
+	dialTimeout          = 10 * time.Second
+	minRedial, maxRedial = 20 * time.Millisecond, 500 * time.Millisecond
+)
+
+// link is the one long-lived stream to a node. It redials for as long as the
+// client is open.
+type link struct {
+	client  *Client
+	node    quorum.Node
+	reached atomic.Bool // a stream is open
+
+	mu     sync.Mutex
+	queue  *swarm.Queue // nil while the node is down, and what is sent is dropped
+	epoch  roster.Epoch // that the node has or was sent; zero if unknown
+	status *wire.Status // the last one on this stream
+	used   bool         // the queue took an envelope
+	ending bool
+	ended  chan struct{} // closed when run returns
+}
+
+func newLink(c *Client, n quorum.Node) *link {
+	return &link{client: c, node: n, queue: swarm.NewQueue(), ended: make(chan struct{})}
+}
+
+// send queues a frame, behind whatever the node lacks of the roster.
+func (l *link) send(frame *wire.ClientFrame) {
+	encoded := swarm.Frame(frame)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.queue != nil {
+		l.teach()
+		l.queue.Push(encoded)
+		l.used = l.used || frame.Envelope != nil
+	}
+}
+
+// teach needs the mutex.
+func (l *link) teach() {
+	for r := l.client.roster.Load(); l.epoch != 0 && l.epoch < r.Epoch(); {
+		page := r.Page(l.epoch)
+		l.queue.Push(swarm.Frame(&wire.ClientFrame{Changes: page}))
+		l.epoch += roster.Epoch(len(page))
+	}
+}
+
+func (l *link) run() {
+	defer close(l.ended)
+	c := l.client
+	for pause := minRedial; ; pause = min(2*pause, maxRedial) {
+		began := time.Now()
+		err := l.serve()
+		l.mu.Lock()
+		l.queue, l.status, l.epoch, l.used = nil, nil, 0, false
+		ending := l.ending
+		l.mu.Unlock()
+		if ending {
+			return
+		}
+		c.caller.Outlook.SetDown(l.node, describe(err))
+		c.router.broadcast(0)
+		if time.Since(began) > maxRedial {
+			pause = minRedial
+		}
+		select {
+		case <-c.hungUp.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// problem is a node's own word on why it takes no requests.
+type problem string
+
+func (p problem) Error() string { return string(p) }
+
+// describe says in a few words why a node cannot be used.
+func describe(err error) string {
+	if p, ok := errors.AsType[problem](err); ok {
+		return printable(string(p))
+	}
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return "connection refused"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "no answer"
+	case errors.Is(err, multistream.ErrNotSupported[protocol.ID]{}):
+		return "it is empty, or runs another release"
+	case errors.Is(err, io.EOF), errors.Is(err, network.ErrReset), errors.Is(err, syscall.ECONNRESET):
+		return "connection lost"
+	}
+	return printable(err.Error())
+}
+
+// printable keeps a node's words from acting on a terminal.
+func printable(text string) string {
+	quoted := fmt.Sprintf("%.300q", text)
+	return quoted[1 : len(quoted)-1]
+}
+
+func (l *link) serve() error {
+	c := l.client
+	r := c.roster.Load()
+	ctx, cancel := context.WithTimeout(c.hungUp, dialTimeout)
+	stream, err := c.dialer.Open(ctx, r.Members()[l.node], swarm.AccessProtocol)
+	if cancel(); err != nil {
+		return err
+	}
+	l.reached.Store(true)
+	defer l.reached.Store(false)
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer stream.Reset()
+	if err := stream.Send(&wire.ClientFrame{Hello: c.sender.Hello(uint64(r.Epoch()))}); err != nil {
+		return err
+	}
+	// The first stream carries what was queued while it was dialed. A later one
+	// takes nothing until the node has said that it is well.
+	l.mu.Lock()
+	queue := l.queue
+	l.mu.Unlock()
+	if queue == nil {
+		queue = swarm.NewQueue()
+	}
+	writer.Go(func() { queue.Drain(stream) })
+	defer queue.End()
+	for {
+		body, err := stream.Next(wire.MaxFrame)
+		if err != nil {
+			return err
+		}
+		var frame wire.NodeFrame
+		if err := frame.UnmarshalVTUnsafe(body); err != nil {
+			return err
+		}
+		if err := l.receive(&frame, queue); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
+	c := l.client
+	if len(frame.Changes) > 0 {
+		if err := c.extend(frame.Changes...); err != nil {
+			return fmt.Errorf("it sent a bad roster: %w", err)
+		}
+		c.router.broadcast(0)
+	}
+	if frame.Status != nil {
+		return l.takeStatus(frame.Status, queue)
+	}
+	if len(frame.Answers) == 0 {
+		return nil
+	}
+	head, err := c.caller.Checker.Head(frame.Head)
+	if err != nil || head.Node != uint32(l.node) {
+		return errors.New("it sent a reply that it did not sign")
+	}
+	c.caller.Outlook.Heard(head)
+	l.mu.Lock()
+	l.epoch = max(l.epoch, roster.Epoch(head.Epoch))
+	l.mu.Unlock()
+	events := make([]caller.Event, len(frame.Answers))
+	for i, a := range frame.Answers {
+		s, err := journal.Open(head, &wire.Receipt{Head: frame.Head, Record: a.Record, Index: a.Index, Path: a.Path})
+		if err != nil || string(s.Reply.Session) != string(c.session[:]) {
+			return errors.New("it sent a reply that it did not sign for this client")
+		}
+		events[i] = caller.Event{Statement: s, Extra: a.Extra}
+	}
+	c.route(events)
+	return nil
+}
+
+func (l *link) takeStatus(status *wire.Status, queue *swarm.Queue) error {
+	if status.Problem != "" {
+		return problem(status.Problem)
+	}
+	var reconnected quorum.Set
+	l.mu.Lock()
+	if l.ending && l.queue == nil {
+		l.mu.Unlock()
+		return ErrClosed
+	}
+	if l.queue == nil {
+		l.queue, reconnected = queue, quorum.Only(l.node)
+	}
+	l.status, l.epoch = status, max(l.epoch, roster.Epoch(status.Epoch))
+	l.teach()
+	l.mu.Unlock()
+	l.client.caller.Outlook.SetDown(l.node, "")
+	l.client.router.broadcast(reconnected)
+	return nil
+}
+
+// flushLinks closes the streams for writing, and waits until the nodes have read
+// them to the end: a connection that is just closed can take releases with it. A
+// node that was never reached has granted nothing, and gets only a moment.
+func (c *Client) flushLinks() {
+	const ifReached, ifNot = time.Second, 20 * time.Millisecond
+	var used []*link
+	for _, l := range c.links {
+		l.mu.Lock()
+		if l.ending = true; l.queue != nil && l.used {
+			l.queue.End()
+			used = append(used, l)
+		}
+		l.mu.Unlock()
+	}
+	start := time.Now()
+	for _, limit := range []time.Duration{ifNot, ifReached} {
+		for _, l := range used {
+			if limit == ifNot || l.reached.Load() {
+				select {
+				case <-l.ended:
+				case <-time.After(limit - time.Since(start)):
+				}
+			}
+		}
+	}
+}

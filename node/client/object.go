@@ -1,0 +1,177 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/quorate/quorate/protocols/caller"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/history"
+	"github.com/quorate/quorate/protocols/names"
+)
+
+// MaxSize is the largest object, in bytes.
+const MaxSize = history.MaxSize
+
+// CleanName returns the one accepted spelling of a name, or says what is wrong
+// with it. Every method cleans the names that it is given.
+func CleanName(name string) (string, error) { return names.Clean(name) }
+
+// Version describes one version of an object.
+type Version struct {
+	Name string `json:"name"`
+	// Number counts from 1, and on through deletions.
+	Number uint64 `json:"version"`
+	// Fence is that of the hold under which it was written.
+	Fence   uint64 `json:"fence"`
+	Size    uint64 `json:"size"`
+	Deleted bool   `json:"deleted"`
+	User    string `json:"user"`
+	// Time is by the author's clock.
+	Time time.Time `json:"time"`
+}
+
+// Object is a version and its content.
+type Object struct {
+	Version
+	Data []byte
+}
+
+func (c *Client) version(r history.Record) Version {
+	return Version{
+		Name: r.Name, Number: r.Version, Fence: r.Fence, Size: r.Size, Deleted: r.Deleted(),
+		User: c.roster.Load().NameOf(r.AuthorKey()), Time: time.UnixMicro(r.Time).UTC(),
+	}
+}
+
+func (c *Client) object(o caller.Object, err error) (Object, error) {
+	if err != nil {
+		return Object{}, err
+	}
+	return Object{c.version(o.Record), o.Data}, nil
+}
+
+// ReadOption changes what a Get returns.
+type ReadOption func(*caller.Selector) error
+
+// AtVersion reads that version, and not the latest. It waits for no holder.
+func AtVersion(number uint64) ReadOption {
+	return func(s *caller.Selector) error {
+		if s.Version = number; number == 0 {
+			return fault.New(ErrInvalid, "versions count from 1")
+		}
+		return nil
+	}
+}
+
+// NoLock reads the last committed version without waiting for a holder. Such a
+// read is not linearizable.
+func NoLock() ReadOption {
+	return func(s *caller.Selector) error {
+		s.NoLock = true
+		return nil
+	}
+}
+
+func selector(options []ReadOption) (s caller.Selector, err error) {
+	for _, option := range options {
+		if err := option(&s); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+// WriteOption sets a condition for a Put or a Remove.
+type WriteOption func(*caller.Change)
+
+// IfVersion fails with [ErrConflict] unless the object is at that version. Zero
+// means that it must not exist.
+func IfVersion(number uint64) WriteOption {
+	return func(c *caller.Change) { c.IfVersion = &number }
+}
+
+func change(c caller.Change, options []WriteOption) caller.Change {
+	for _, option := range options {
+		option(&c)
+	}
+	return c
+}
+
+// run carries out an operation on a name.
+func run[T any](ctx context.Context, c *Client, name string, operation func(p *port, name string) (T, error)) (result T, err error) {
+	if name, err = names.Clean(name); err != nil {
+		return result, err
+	}
+	p, err := c.newPort(ctx)
+	if err != nil {
+		return result, err
+	}
+	defer p.close()
+	return operation(p, name)
+}
+
+// Get returns an object's latest version. It takes a read lock, so it waits for an
+// exclusive holder, even one of this client: under a hold, use [Hold.Get].
+func (c *Client) Get(ctx context.Context, name string, options ...ReadOption) (Object, error) {
+	which, err := selector(options)
+	if err != nil {
+		return Object{}, err
+	}
+	return c.object(run(ctx, c, name, func(p *port, name string) (caller.Object, error) { return c.caller.Read(p, name, which) }))
+}
+
+// Put stores data as the object's next version, and returns its number. By then it
+// is synced on a quorum. After [ErrNoQuorum], [ErrLockLost] or the end of ctx, the
+// write may still take effect, once.
+func (c *Client) Put(ctx context.Context, name string, data []byte, options ...WriteOption) (uint64, error) {
+	return c.write(ctx, name, change(caller.Change{Data: data}, options))
+}
+
+// Remove stores a deletion as the object's next version, and returns its number.
+// Earlier versions stay readable.
+func (c *Client) Remove(ctx context.Context, name string, options ...WriteOption) (uint64, error) {
+	return c.write(ctx, name, change(caller.Change{Delete: true}, options))
+}
+
+func (c *Client) write(ctx context.Context, name string, change caller.Change) (uint64, error) {
+	return run(ctx, c, name, func(p *port, name string) (uint64, error) { return c.caller.Write(p, name, change) })
+}
+
+// History returns every version of an object, oldest first.
+func (c *Client) History(ctx context.Context, name string) ([]Version, error) {
+	records, err := run(ctx, c, name, func(p *port, name string) ([]history.Record, error) { return c.caller.History(p, name) })
+	var versions []Version
+	for _, r := range records {
+		versions = append(versions, c.version(r))
+	}
+	return versions, err
+}
+
+// List yields, in byte order, the latest version of each object whose name starts
+// with prefix and that the user may read. It takes no locks, so it is no snapshot.
+// An error is the last thing that it yields.
+func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Version, error] {
+	return func(yield func(Version, error) bool) {
+		if err := c.list(ctx, prefix, func(r history.Record) bool { return yield(c.version(r), nil) }); err != nil {
+			yield(Version{}, err)
+		}
+	}
+}
+
+func (c *Client) list(ctx context.Context, prefix string, visit func(history.Record) bool) error {
+	prefix, err := names.CleanPrefix(prefix)
+	if err != nil {
+		return err
+	}
+	if err := c.refresh(ctx); err != nil {
+		return err
+	}
+	p, err := c.newPort(ctx)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	return c.caller.List(p, prefix, visit)
+}

@@ -1,0 +1,160 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/names"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// User is a key that the swarm knows.
+type User struct {
+	Name    string   `json:"name"`
+	ID      string   `json:"id"`
+	Admin   bool     `json:"admin"`
+	Tickets []Ticket `json:"tickets"`
+}
+
+// Ticket gives rights on a scope: a name, a prefix that ends in a slash, or "*".
+type Ticket struct {
+	Rights []string `json:"rights"`
+	Scope  string   `json:"scope"`
+	// Until is zero for a ticket that does not expire.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Users lists the users by name, with the tickets that have not expired.
+func (c *Client) Users(ctx context.Context) ([]User, error) {
+	if err := c.refresh(ctx); err != nil {
+		return nil, err
+	}
+	r := c.roster.Load()
+	if r.User(c.caller.Key.Public()) == nil {
+		return nil, fault.New(ErrDenied, "denied: only a user of the swarm may see its users; give the output of `quorate id` to an admin")
+	}
+	var users []User
+	for _, u := range r.Users() {
+		user := User{Name: u.Name, ID: swarm.PeerID(u.Key).String(), Admin: u.Admin, Tickets: []Ticket{}}
+		for _, t := range u.Tickets(clock.Now().Wall) {
+			ticket := Ticket{Rights: t.Rights.Names(), Scope: t.Scope}
+			if t.Until != roster.Forever {
+				ticket.Until = time.UnixMicro(t.Until).UTC()
+			}
+			user.Tickets = append(user.Tickets, ticket)
+		}
+		users = append(users, user)
+	}
+	return users, nil
+}
+
+// AddUser adds a user without tickets. Like every change to the roster it takes an
+// admin, and returns once a quorum has stored it.
+func (c *Client) AddUser(ctx context.Context, name, id string) error {
+	key, err := swarm.ParseID(id)
+	if err != nil {
+		return err
+	}
+	return c.amend(ctx, &wire.Change{Kind: &wire.Change_AddUser{AddUser: &wire.User{Name: name, Key: key[:]}}}, nil)
+}
+
+// RemoveUser removes a user and its tickets. What it wrote stays valid.
+func (c *Client) RemoveUser(ctx context.Context, name string) error {
+	return c.amend(ctx, &wire.Change{Kind: &wire.Change_RemoveUser{RemoveUser: name}}, nil)
+}
+
+// Grant gives a user a ticket. If the user has one of its rights on that very scope
+// already, the new period replaces the old.
+func (c *Client) Grant(ctx context.Context, user string, t Ticket) error {
+	rights, err := roster.ParseRights(t.Rights)
+	if err != nil {
+		return err
+	}
+	ticket := &wire.Ticket{User: user, Rights: uint32(rights)}
+	if ticket.Scope, err = names.CleanScope(t.Scope); err != nil {
+		return err
+	}
+	if !t.Until.IsZero() {
+		if ticket.Until = t.Until.UnixMicro(); ticket.Until <= 0 {
+			return fault.New(ErrInvalid, "the ticket would end before 1970")
+		}
+	}
+	return c.amend(ctx, &wire.Change{Kind: &wire.Change_Grant{Grant: ticket}}, nil)
+}
+
+// Revoke ends all of a user's tickets within a scope, or with an empty scope all
+// that it has. Once it returns nil, the user gets no lock, renewal or key there. It
+// fails if a wider ticket would leave the user its access.
+func (c *Client) Revoke(ctx context.Context, user, scope string) error {
+	scope, err := names.CleanScope(cmp.Or(scope, names.Everything))
+	if err != nil {
+		return err
+	}
+	matched := false
+	err = c.amend(ctx, &wire.Change{Kind: &wire.Change_Revoke{Revoke: &wire.Revocation{User: user, Scope: scope}}}, func(r *roster.Roster) error {
+		tickets := r.Named(user).Tickets(clock.Now().Wall)
+		if i := slices.IndexFunc(tickets, func(t roster.Ticket) bool { return t.Scope != scope && names.Covers(t.Scope, scope) }); i >= 0 {
+			return fault.New(ErrInvalid, "nothing was revoked, because %s would keep %s on %q through the ticket on %q: revoke that scope, and grant narrower ones",
+				user, tickets[i].Rights, scope, tickets[i].Scope)
+		}
+		matched = slices.ContainsFunc(tickets, func(t roster.Ticket) bool { return names.Covers(scope, t.Scope) })
+		return nil
+	})
+	if err == nil && !matched && scope != names.Everything {
+		return fault.New(ErrNotFound, "%s has no ticket within %q; see `quorate user ls`", user, scope)
+	}
+	return err
+}
+
+// amend has the owners order a change, and then a quorum store it. Check, if set,
+// may object to the roster that the change would extend.
+func (c *Client) amend(ctx context.Context, change *wire.Change, check func(*roster.Roster) error) error {
+	const stepPatience = 2 * time.Second
+	var signed *wire.SignedChange
+	var next *roster.Roster
+	err := c.withOwners(ctx, 0, func(answers survey) (bool, error) {
+		r := c.roster.Load()
+		if next != nil {
+			if hash := next.Hash(); r.Passed(next.Epoch(), hash[:]) {
+				return true, nil // only the answer was lost
+			}
+		}
+		// Until another change has taken its place, the one signed may yet be ordered.
+		if next == nil || r.Epoch() >= next.Epoch() {
+			var err error
+			signed = r.Sign(c.caller.Key, change, clock.Now().Wall)
+			if next, err = r.Extend(signed); err == nil && check != nil {
+				err = check(r)
+			}
+			if err != nil {
+				return true, err
+			}
+		}
+		reason := errNoLeader
+		for _, n := range c.owners(answers) {
+			if answers[n].Leader {
+				if _, reason = c.askOwner(ctx, n, &wire.OwnerRequest{Kind: &wire.OwnerRequest_Change{Change: signed}}, stepPatience, nil); reason == nil {
+					return true, c.extend(signed)
+				}
+			}
+		}
+		return false, reason
+	})
+	if err != nil {
+		return err
+	}
+	_, err = c.ping(ctx, 0, func(s *wire.Status) bool {
+		epoch := roster.Epoch(s.Epoch)
+		return epoch >= next.Epoch() && c.roster.Load().Passed(epoch, s.Roster)
+	})
+	if err != nil {
+		return fault.Because(err, "the change is ordered, but not known to be in force: "+err.Error(), nil)
+	}
+	return nil
+}

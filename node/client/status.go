@@ -1,0 +1,183 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// survey is the answers to one ping, by node; nil where there was none.
+type survey []*wire.Status
+
+func (s survey) nodes(match func(*wire.Status) bool) (nodes quorum.Set) {
+	for n, status := range s {
+		if status != nil && match(status) {
+			nodes |= quorum.Only(quorum.Node(n))
+		}
+	}
+	return nodes
+}
+
+func anyStatus(*wire.Status) bool { return true }
+
+// ping asks all nodes for their status, until a quorum has given one that matches.
+// The others then have the grace period. A node sends what the client lacks of the
+// roster before its status, and is sent what it lacks before the ping.
+func (c *Client) ping(ctx context.Context, grace time.Duration, match func(*wire.Status) bool) (survey, error) {
+	answers := make(survey, len(c.links))
+	p, err := c.newPort(ctx)
+	if err != nil {
+		return answers, err
+	}
+	defer p.close()
+	quorums, outlook := c.caller.Checker.Quorums(), c.caller.Outlook
+	asked := make([]uint64, len(c.links)) // the ping that each node is to answer
+	deadline, graced := clock.Now().Mono+c.options.patience(), false
+	for again := quorums.All(); ; {
+		for n := range again.Nodes() {
+			asked[n] = c.pings.Add(1)
+			c.links[n].send(&wire.ClientFrame{Ping: asked[n]})
+		}
+		wake := deadline
+		if !graced {
+			wake = min(wake, clock.Now().Mono+50*time.Millisecond)
+		}
+		e, err := p.Next(wake)
+		now := clock.Now().Mono
+		again = e.Reconnected
+		for n, l := range c.links {
+			l.mu.Lock()
+			if l.status.GetPing() >= asked[n] {
+				if answers[n] = l.status; !match(l.status) && now >= wake {
+					again |= quorum.Only(quorum.Node(n))
+				}
+			}
+			l.mu.Unlock()
+		}
+		good := answers.nodes(match)
+		switch {
+		case quorums.IsQuorum(good):
+			if !graced {
+				deadline, graced = now+grace, true
+			}
+			if err != nil || now >= deadline || good|outlook.Down() == quorums.All() {
+				return answers, nil
+			}
+		case err != nil && ctx.Err() != context.DeadlineExceeded:
+			return answers, err
+		case err != nil || now >= deadline:
+			return answers, outlook.NoQuorum(c.roster.Load(), quorums.All()&^good, err)
+		}
+	}
+}
+
+// refresh brings the roster up to every change that was acknowledged before.
+func (c *Client) refresh(ctx context.Context) error {
+	_, err := c.ping(ctx, 0, anyStatus)
+	return err
+}
+
+// NodeStatus is the state of one node.
+type NodeStatus struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	Owner   bool   `json:"owner"`
+	Leader  bool   `json:"leader"`
+	Up      bool   `json:"up"`
+	// Problem says why the node is not up.
+	Problem string `json:"problem,omitempty"`
+	Epoch   uint64 `json:"epoch"`
+	// Backlog is the bytes of its journal that are not yet in the audit log.
+	Backlog uint64 `json:"backlog"`
+}
+
+// Status is the state of the swarm, as far as its nodes tell the truth.
+type Status struct {
+	Swarm string `json:"swarm"`
+	Epoch uint64 `json:"epoch"`
+	// User is the client's name in the swarm, or empty if it has none.
+	User string `json:"user"`
+	// Quorum is how many nodes it takes, and Liars how many may lie.
+	Quorum   int          `json:"quorum"`
+	Liars    int          `json:"liars"`
+	Up       int          `json:"up"`
+	Nodes    []NodeStatus `json:"nodes"`
+	Warnings []string     `json:"warnings"`
+}
+
+// Status asks every node how it is. With [ErrNoQuorum] it still returns what it found.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	const grace, election = 500 * time.Millisecond, 2 * time.Second
+	answers, err := c.ping(ctx, grace, anyStatus)
+	// Having no leader for a moment is no cause for alarm.
+	for start := time.Now(); err == nil && answers.nodes((*wire.Status).GetLeader) == 0 && time.Since(start) < election; {
+		if pause(ctx, retryEvery) != nil {
+			break
+		}
+		answers, err = c.ping(ctx, grace, anyStatus)
+	}
+	return c.report(answers), err
+}
+
+func (c *Client) report(answers survey) Status {
+	const worryingBacklog = 64 << 20
+	r := c.roster.Load()
+	quorums := r.Quorums()
+	s := Status{Swarm: c.Swarm(), Epoch: uint64(r.Epoch()), Quorum: quorums.Q(), Liars: quorums.F(), Warnings: []string{}}
+	warn := func(format string, args ...any) { s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...)) }
+	if u := r.User(c.caller.Key.Public()); u != nil {
+		s.User = u.Name
+	}
+	for n, m := range r.Members() {
+		a := answers[n]
+		node := NodeStatus{Name: m.Name, Address: m.Address, Owner: m.Owner, Leader: a.GetLeader(), Up: a != nil, Epoch: a.GetEpoch(), Backlog: a.GetBacklog()}
+		switch epoch := roster.Epoch(node.Epoch); {
+		case !node.Up:
+			node.Problem = c.caller.Outlook.Reason(quorum.Node(n))
+			warn("node %s is missing: %s", m.Name, node.Problem)
+		case epoch <= r.Epoch() && !r.Passed(epoch, a.Roster):
+			warn("node %s has a different roster", m.Name)
+		case node.Backlog >= worryingBacklog:
+			warn("node %s has %d MiB of its journal waiting for the audit log", m.Name, node.Backlog>>20)
+		}
+		s.Nodes = append(s.Nodes, node)
+	}
+	s.Up = answers.nodes(anyStatus).Len()
+	if answers.nodes((*wire.Status).GetLeader) == 0 {
+		warn("the owner nodes have no leader, so the roster cannot change and the audit log waits")
+	}
+	switch {
+	case quorums.Q() == 1:
+		warn("one node holds the whole swarm key and can read everything; it takes four to survive a liar")
+	case quorums.Q() == quorums.N():
+		warn("%d nodes survive neither a crash nor a liar; it takes four to survive both", quorums.N())
+	case quorums.F() == 0:
+		warn("%d nodes survive a crash but no liar; it takes four to survive both", quorums.N())
+	}
+	return s
+}
+
+const retryEvery = 50 * time.Millisecond
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// outcomeError turns a node's refusal into an error.
+func outcomeError(node string, o *wire.Outcome) error {
+	if o.Code == wire.Outcome_DENIED {
+		return fault.New(ErrDenied, "node %s refused: %s", node, printable(o.Detail))
+	}
+	return fmt.Errorf("node %s refused: %s", node, printable(o.Detail))
+}

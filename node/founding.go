@@ -1,0 +1,76 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+const (
+	maxFounding     = 64 << 10
+	foundingTimeout = 10 * time.Second
+)
+
+// found answers `quorate init`. The admin's signature on the genesis is the
+// authority, and the genesis commits to the share.
+func (n *Node) found(stream *swarm.Stream, admin receipt.PublicKey) {
+	var request wire.Founding
+	stream.Within(foundingTimeout)
+	if stream.Receive(&request, maxFounding) != nil {
+		return
+	}
+	outcome := &wire.Outcome{}
+	if err := n.join(&request, admin); errors.Is(err, fault.ErrDenied) {
+		outcome.Code, outcome.Detail = wire.Outcome_DENIED, err.Error()
+	} else if err != nil {
+		outcome.Code, outcome.Detail = wire.Outcome_REFUSED, err.Error()
+	}
+	_ = stream.Send(outcome) // the admin can run init again
+}
+
+func (n *Node) join(request *wire.Founding, admin receipt.PublicKey) error {
+	r, err := roster.Found(receipt.Ed25519{}, request.Genesis)
+	if err != nil {
+		return err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	self, isMember := r.Member(n.key.Public())
+	switch {
+	case n.ctx.Err() != nil:
+		return errors.New("it is shutting down")
+	case n.roles != nil && n.roles.keeper.Roster().Swarm() == r.Swarm():
+		return nil
+	case n.roles != nil:
+		return errors.New("it already belongs to a swarm")
+	case r.User(admin) == nil:
+		return fault.New(fault.ErrDenied, "it was started with another --admin")
+	case !isMember:
+		return errors.New("it is not among the swarm's nodes")
+	case request.Share == nil:
+		return nil
+	}
+	if _, err := checkShare(r, self, request.Share); err != nil {
+		return fmt.Errorf("the share was refused: %w", err)
+	}
+	// The share comes first: the stored roster is what makes the node a member.
+	if err := home.WriteFile(n.path(shareFile), request.Share); err != nil {
+		return err
+	}
+	k, err := keeper.Found(n.store, r)
+	if err == nil {
+		err = n.serve(k)
+	}
+	if err != nil {
+		n.stop(err)
+	}
+	return err
+}

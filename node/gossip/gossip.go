@@ -1,0 +1,121 @@
+// Package gossip spreads roster changes and journal heads among the members. Any
+// message may be lost, so each is repeated for as long as it matters.
+package gossip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	pubsub "github.com/libp2p/go-libp2p-pubsub"
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/vclock"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+const beat = 500 * time.Millisecond
+
+// Gossip is one member's part.
+type Gossip struct {
+	Host    *swarm.Host
+	Keeper  *keeper.Keeper
+	Checker *journal.Checker
+	Access  *access.Service
+	Log     *slog.Logger
+
+	mu     sync.Mutex
+	lowest roster.Epoch // of the members heard since the last beat; zero if none was
+}
+
+func (g *Gossip) isMember(id peer.ID) bool {
+	key, err := swarm.KeyOf(id)
+	_, member := g.Keeper.Roster().Member(key)
+	return err == nil && member
+}
+
+// Run gossips until ctx ends.
+func (g *Gossip) Run(ctx context.Context) error {
+	router, err := pubsub.NewGossipSub(ctx, g.Host.Libp2p, pubsub.WithFloodPublish(true),
+		pubsub.WithPeerFilter(func(id peer.ID, _ string) bool { return g.isMember(id) }),
+		pubsub.WithAppSpecificRpcInspector(func(from peer.ID, _ *pubsub.RPC) error {
+			if !g.isMember(from) {
+				return errors.New("not a member")
+			}
+			return nil
+		}))
+	if err != nil {
+		return fmt.Errorf("start gossip: %w", err)
+	}
+	topic, err := router.Join(fmt.Sprintf("quorate/1/%x", g.Keeper.Roster().Swarm()))
+	var subscription *pubsub.Subscription
+	if err == nil {
+		subscription, err = topic.Subscribe(pubsub.WithBufferSize(4 * quorum.MaxNodes))
+	}
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return fmt.Errorf("start gossip: %w", err)
+	}
+	var listener sync.WaitGroup
+	defer listener.Wait()
+	listener.Go(func() { g.listen(ctx, subscription) })
+
+	ticker := time.NewTicker(beat)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		message := &wire.Gossip{Head: g.Access.Journal.Last().Batch.Head}
+		g.mu.Lock()
+		if g.lowest != 0 {
+			message.Changes, g.lowest = g.Keeper.Roster().Page(g.lowest), 0
+		}
+		g.mu.Unlock()
+		if err := topic.Publish(ctx, wire.Encode(message)); err != nil && ctx.Err() == nil {
+			g.Log.Warn("gossip failed", "error", err)
+		}
+	}
+}
+
+func (g *Gossip) listen(ctx context.Context, subscription *pubsub.Subscription) {
+	clocks := make(vclock.Vector, g.Checker.Quorums().N())
+	for {
+		received, err := subscription.Next(ctx)
+		if err != nil {
+			return
+		}
+		var message wire.Gossip
+		if !g.isMember(received.GetFrom()) || message.UnmarshalVT(received.Data) != nil {
+			continue
+		}
+		// A page that starts past this node's roster was meant for another.
+		if err := g.Keeper.Extend(message.Changes); err != nil && !errors.Is(err, roster.ErrUnlinked) {
+			g.Log.Warn("gossip brought a roster change that was not taken", "from", received.GetFrom(), "error", err)
+		}
+		head, err := g.Checker.Head(message.Head)
+		if err != nil {
+			continue
+		}
+		clocks.Observe(quorum.Node(head.Node), head.Clock)
+		g.Access.Observe(clocks.Rank())
+		g.mu.Lock()
+		if epoch := roster.Epoch(head.Epoch); g.lowest == 0 || epoch < g.lowest {
+			g.lowest = epoch
+		}
+		g.mu.Unlock()
+	}
+}

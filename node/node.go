@@ -1,0 +1,185 @@
+// Package node runs a Quorate node: it wires the roles together.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Config says how to run a node.
+type Config struct {
+	// Home is the folder with the node's identity and data.
+	Home string
+	// Listen holds TCP multiaddrs. Without any, the node listens where it last did
+	// or, the first time, on a free loopback port.
+	Listen []string
+	// Announce is where others reach the node, if that is not where it listens.
+	Announce string
+	// Admin is the id of the one admin whom an empty node obeys.
+	Admin string
+	Log   *slog.Logger
+	// Tamper, if set, rewrites the node's replies. It is how a test makes one lie.
+	Tamper func(*wire.Reply, *wire.Extra)
+}
+
+// Node is a running node.
+type Node struct {
+	config  Config
+	dir     string
+	key     receipt.Key
+	store   *store.Store
+	host    *swarm.Host
+	address string
+
+	ctx   context.Context // ends when the node is to stop; its cause says why
+	stop  context.CancelCauseFunc
+	close func() error
+
+	mu    sync.Mutex
+	roles *roles // nil while the node is empty
+}
+
+// Start returns once the node listens and, if it belongs to a swarm, serves.
+func Start(config Config) (*Node, error) {
+	config.Log = cmp.Or(config.Log, slog.Default())
+	n := &Node{config: config, dir: filepath.Join(config.Home, "node")}
+	n.ctx, n.stop = context.WithCancelCause(context.Background())
+	n.close = sync.OnceValue(n.shutDown)
+	if err := n.start(); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
+
+func (n *Node) start() (err error) {
+	if n.key, err = home.At(n.config.Home).EnsureIdentity(); err != nil {
+		return err
+	}
+	n.store, err = store.Open(n.path("store"), n.config.Log)
+	if errors.Is(err, store.ErrInUse) {
+		return fmt.Errorf("another node is running in %s: stop it, or give this one a home of its own", n.config.Home)
+	} else if err != nil {
+		return err
+	}
+	k, err := keeper.Load(n.store)
+	if err != nil {
+		return err
+	}
+	var admin receipt.PublicKey
+	switch {
+	case n.config.Admin != "":
+		if admin, err = swarm.ParseID(n.config.Admin); err != nil {
+			return err
+		}
+	case k == nil:
+		return fault.New(fault.ErrInvalid, "this node is empty, and must be told whom to obey: pass --admin with what the admin's `quorate id` prints")
+	}
+	if err := n.listen(); err != nil {
+		return err
+	}
+	if k != nil {
+		n.mu.Lock()
+		err = n.serve(k)
+		n.mu.Unlock()
+	} else {
+		n.config.Log.Info("waiting for `quorate init`", "address", n.address)
+	}
+	n.host.Serve(swarm.FoundingProtocol, func(s *swarm.Stream, _ receipt.PublicKey) { n.found(s, admin) })
+	return err
+}
+
+// listen remembers the ports that it was given, since the roster will name them.
+func (n *Node) listen() error {
+	remembered, err := os.ReadFile(n.path("listen"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	addresses := n.config.Listen
+	if len(addresses) == 0 {
+		addresses = strings.Fields(cmp.Or(string(remembered), "/ip4/127.0.0.1/tcp/0"))
+	}
+	if n.host, err = swarm.Listen(n.key, addresses); err != nil {
+		return err
+	}
+	if now := strings.Join(n.host.Listening(), "\n") + "\n"; now != string(remembered) {
+		if err := home.WriteFile(n.path("listen"), []byte(now)); err != nil {
+			return err
+		}
+	}
+	if n.config.Announce != "" {
+		n.address, err = swarm.CleanAddress(n.config.Announce)
+	} else {
+		n.address, err = n.host.Reachable()
+	}
+	n.address += "/p2p/" + swarm.PeerID(n.key.Public()).String()
+	return err
+}
+
+// Address returns the multiaddr, with its /p2p/ part, at which the node is reached.
+func (n *Node) Address() string { return n.address }
+
+// Done is closed when the node stops working. [Node.Close] then says why.
+func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
+
+// Close stops the node, with everything synced.
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) shutDown() error {
+	n.stop(nil)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var errs []error
+	if n.roles != nil {
+		errs = append(errs, <-n.roles.served)
+	}
+	if n.host != nil {
+		errs = append(errs, n.host.Close())
+	}
+	if n.roles != nil {
+		errs = append(errs, n.roles.close())
+	}
+	if n.store != nil {
+		errs = append(errs, n.store.Close())
+	}
+	if cause := context.Cause(n.ctx); !errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return errors.Join(errs...)
+}
+
+// Run runs a node until ctx ends or the node fails. It calls ready with the node's
+// address once that listens.
+func Run(ctx context.Context, config Config, ready func(address string)) error {
+	n, err := Start(config)
+	if err != nil {
+		return err
+	}
+	ready(n.Address())
+	select {
+	case <-ctx.Done():
+	case <-n.Done():
+	}
+	if err := n.Close(); err != nil {
+		return fmt.Errorf("the node stopped: %w", err)
+	}
+	n.config.Log.Info("stopped")
+	return nil
+}

@@ -1,0 +1,131 @@
+// Package owner is the Raft group that orders the roster and keeps the audit log,
+// and the shipping of journals to it. Raft survives crashes but trusts its peers,
+// so everything that is read from its log is checked again.
+package owner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+)
+
+// Config is what an owner needs.
+type Config struct {
+	Self   quorum.Node
+	Host   *swarm.Host
+	Keeper *keeper.Keeper
+	Store  *store.Store
+	Dir    string // in which Raft makes a folder for its snapshots
+	Log    *slog.Logger
+}
+
+// Owner is one voter.
+type Owner struct {
+	Config
+	raft      *raft.Raft
+	entries   *store.RaftLog
+	state     *state
+	transport *raft.NetworkTransport
+	closing   context.Context
+	close     context.CancelFunc
+}
+
+// Start joins the Raft group that the roster describes.
+func Start(config Config) (*Owner, error) {
+	o := &Owner{Config: config}
+	o.closing, o.close = context.WithCancel(context.Background())
+	if err := o.start(); err != nil {
+		o.close()
+		return nil, fmt.Errorf("start Raft: %w", err)
+	}
+	return o, nil
+}
+
+func (o *Owner) start() (err error) {
+	r := o.Keeper.Roster()
+	if o.state, err = newState(r, o.adopt); err != nil {
+		return err
+	}
+	if o.entries, err = o.Store.Raft(); err != nil {
+		return err
+	}
+	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
+	logger.RegisterSink(sink{o.Log.With("component", "raft")})
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(o.Dir, 2, logger)
+	if err != nil {
+		return err
+	}
+	layer, err := listen(o.closing, o.Host, o.Keeper)
+	if err != nil {
+		return err
+	}
+	// With more in flight, a rejected append can block the sender for good.
+	o.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: layer, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 1, Timeout: 10 * time.Second,
+	})
+
+	c := raft.DefaultConfig()
+	c.LocalID, c.Logger = raft.ServerID(r.Members()[o.Self].Name), logger
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = 500*time.Millisecond, 500*time.Millisecond, 500*time.Millisecond
+	c.CommitTimeout, c.BatchApplyCh, c.MaxAppendEntries = 100*time.Millisecond, true, 16
+	c.TrailingLogs = math.MaxUint64 // the log is the audit log; snapshots only shorten a restart
+
+	begun, err := raft.HasExistingState(o.entries, o.entries, snapshots)
+	if err == nil && !begun {
+		var voters raft.Configuration
+		for n := range r.Owners().Nodes() {
+			m := r.Members()[n]
+			voters.Servers = append(voters.Servers, raft.Server{ID: raft.ServerID(m.Name), Address: raft.ServerAddress(swarm.PeerID(m.Key).String())})
+		}
+		err = raft.BootstrapCluster(c, o.entries, o.entries, snapshots, o.transport, voters)
+	}
+	if err == nil {
+		o.raft, err = raft.NewRaft(c, o.state, o.entries, o.entries, snapshots, o.transport)
+	}
+	if err != nil {
+		return errors.Join(err, o.transport.Close())
+	}
+	return nil
+}
+
+// adopt gives the node a roster that the log has ordered.
+func (o *Owner) adopt(r *roster.Roster) {
+	if err := o.Keeper.Extend(r.Since(o.Keeper.Roster().Epoch())); err != nil {
+		o.Log.Error("the roster that the owners ordered could not be stored", "error", err)
+	}
+}
+
+// Leads reports whether this owner is the leader. A nil owner is not.
+func (o *Owner) Leads() bool { return o != nil && o.raft.State() == raft.Leader }
+
+// Close leaves the group. Close the host first, or a frozen peer delays it.
+func (o *Owner) Close() error {
+	o.close()
+	return o.raft.Shutdown().Error()
+}
+
+// sink passes Raft's log on. Its warnings are mostly that a peer is away, which
+// the node reports once by itself.
+type sink struct{ log *slog.Logger }
+
+func (s sink) Accept(_ string, level hclog.Level, message string, args ...any) {
+	switch {
+	case message == "entering leader state":
+		s.log.Info("this node now leads the owners")
+	case level >= hclog.Info:
+		s.log.Debug(message, args...)
+	}
+}

@@ -1,0 +1,174 @@
+package owner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// format is the version of the Raft log's entries.
+const format = 1
+
+type incarnation struct {
+	node uint32
+	id   uint64
+}
+
+// state is what the Raft log adds up to. The audit log is the Raft log itself, so
+// this holds only the roster and how far each journal has come.
+type state struct {
+	// ordered is told of each roster that the log leads to.
+	ordered func(*roster.Roster)
+
+	mu        sync.Mutex
+	roster    *roster.Roster
+	positions map[incarnation]uint64
+	index     uint64
+	moved     chan struct{} // closed, and replaced, by each change
+}
+
+var _ raft.BatchingFSM = (*state)(nil)
+
+func decodeEntry(data []byte) (*wire.Entry, error) {
+	entry := new(wire.Entry)
+	if err := entry.UnmarshalVTUnsafe(data); err != nil {
+		return nil, err
+	}
+	if entry.Format != format {
+		return nil, fmt.Errorf("the log has an entry of format %d, and this release reads format %d", entry.Format, format)
+	}
+	return entry, nil
+}
+
+// Apply implements [raft.FSM]. The result is an error or nil.
+func (s *state) Apply(log *raft.Log) any { return s.ApplyBatch([]*raft.Log{log})[0] }
+
+// ApplyBatch implements [raft.BatchingFSM].
+func (s *state) ApplyBatch(logs []*raft.Log) []any {
+	results := make([]any, len(logs))
+	s.update(func() {
+		for i, log := range logs {
+			if s.index = log.Index; log.Type == raft.LogCommand {
+				results[i] = s.apply(log.Data)
+			}
+		}
+	})
+	return results
+}
+
+func (s *state) update(change func()) {
+	s.mu.Lock()
+	before := s.roster
+	change()
+	after := s.roster
+	close(s.moved)
+	s.moved = make(chan struct{})
+	s.mu.Unlock()
+	if after != before {
+		s.ordered(after)
+	}
+}
+
+func (s *state) apply(data []byte) error {
+	entry, err := decodeEntry(data)
+	if err != nil {
+		return err
+	}
+	if entry.Change != nil {
+		next, err := s.roster.Extend(entry.Change)
+		if err != nil {
+			return err
+		}
+		s.roster = next
+	}
+	s.reach(entry.Position)
+	return nil
+}
+
+func (s *state) reach(p *wire.Position) {
+	if p != nil {
+		of := incarnation{p.Node, p.Incarnation}
+		s.positions[of] = max(s.positions[of], p.Seq)
+	}
+}
+
+// await waits until the log holds all the positions, or ctx ends. It returns the
+// last index, and the nodes whose positions it still lacks.
+func (s *state) await(ctx context.Context, positions []*wire.Position) (index uint64, behind quorum.Set) {
+	for {
+		s.mu.Lock()
+		index, behind = s.index, 0
+		for _, p := range positions {
+			if s.positions[incarnation{p.Node, p.Incarnation}] < p.Seq {
+				behind |= quorum.Only(quorum.Node(p.Node))
+			}
+		}
+		moved := s.moved
+		s.mu.Unlock()
+		if behind == 0 {
+			return index, 0
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return index, behind
+		}
+	}
+}
+
+// Snapshot implements [raft.FSM].
+func (s *state) Snapshot() (raft.FSMSnapshot, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := &wire.Snapshot{Changes: s.roster.Since(0), Index: s.index}
+	for of, seq := range s.positions {
+		m.Positions = append(m.Positions, &wire.Position{Node: of.node, Incarnation: of.id, Seq: seq})
+	}
+	return snapshot(wire.Encode(m)), nil
+}
+
+// Restore implements [raft.FSM].
+func (s *state) Restore(from io.ReadCloser) error {
+	encoded, err := io.ReadAll(from)
+	var m wire.Snapshot
+	if err = errors.Join(err, m.UnmarshalVT(encoded)); err != nil {
+		return err
+	}
+	// Whoever made the snapshot, the signatures are checked again.
+	s.update(func() {
+		var next *roster.Roster
+		if next, err = s.roster.Extend(m.Changes...); err != nil {
+			return
+		}
+		s.roster, s.index, s.positions = next, m.Index, map[incarnation]uint64{}
+		for _, p := range m.Positions {
+			s.reach(p)
+		}
+	})
+	return err
+}
+
+func newState(current *roster.Roster, ordered func(*roster.Roster)) (*state, error) {
+	genesis, err := roster.Found(receipt.Ed25519{}, current.Since(0)[0])
+	return &state{ordered: ordered, roster: genesis, positions: map[incarnation]uint64{}, moved: make(chan struct{})}, err
+}
+
+type snapshot []byte
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	if _, err := sink.Write(s); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+func (snapshot) Release() {}

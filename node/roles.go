@@ -1,0 +1,126 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/gossip"
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/owner"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+)
+
+const shareFile = "share.key"
+
+// roles is what a member of a swarm runs.
+type roles struct {
+	keeper  *keeper.Keeper
+	owner   *owner.Owner // nil unless the node is one
+	served  chan error   // receives once, when the access service has stopped
+	workers sync.WaitGroup
+}
+
+func (r *roles) close() (err error) {
+	if r.owner != nil {
+		err = r.owner.Close()
+	}
+	r.workers.Wait()
+	return err
+}
+
+func checkShare(r *roster.Roster, self quorum.Node, encoded []byte) (*threshold.KeyShare, error) {
+	share, err := threshold.ParseKeyShare(encoded)
+	if err != nil || share.Index() != r.ShareIndex(self) || r.Key().CheckKeyShare(share) != nil {
+		return nil, errors.New("it is not this node's share of the swarm key")
+	}
+	return share, nil
+}
+
+// serve starts the roles. It needs the mutex.
+func (n *Node) serve(k *keeper.Keeper) error {
+	r, log := k.Roster(), n.config.Log
+	self, ok := r.Member(n.key.Public())
+	if !ok {
+		return fmt.Errorf("the identity in %s is not that of the node whose data lies there", n.config.Home)
+	}
+	log = log.With("node", r.Members()[self].Name)
+	encoded, err := os.ReadFile(n.path(shareFile))
+	if err != nil {
+		return fmt.Errorf("read the key share: %w", err)
+	}
+	share, err := checkShare(r, self, encoded)
+	if err != nil {
+		return fmt.Errorf("%s is damaged: %w", n.path(shareFile), err)
+	}
+
+	roles := &roles{keeper: k, served: make(chan error, 1)}
+	checker := journal.NewChecker(r)
+	service, err := access.Start(access.Config{
+		Self: self, Key: n.key, Share: share, Keeper: k, Checker: checker, Store: n.store, BlobsPath: n.path("blobs"),
+		Log: log, Leader: func() bool { return roles.owner.Leads() }, Tamper: n.config.Tamper,
+	})
+	if err != nil {
+		return err
+	}
+	n.roles = roles
+	if r.Owners().Has(self) {
+		roles.owner, err = owner.Start(owner.Config{Self: self, Host: n.host, Keeper: k, Store: n.store, Dir: n.dir, Log: log})
+	}
+	go func() {
+		err := service.Run(n.ctx)
+		n.stop(err)
+		roles.served <- err
+	}()
+	if err != nil {
+		return err
+	}
+	if roles.owner != nil {
+		n.host.Serve(swarm.OwnerProtocol, roles.owner.Serve)
+	}
+	n.host.Serve(swarm.AccessProtocol, service.Serve)
+
+	shipper := &owner.Shipper{Self: self, Owner: roles.owner, Dialer: n.host.Dialer, Keeper: k, Journal: service.Journal, Log: log}
+	roles.workers.Go(func() { shipper.Run(n.ctx) })
+	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Log: log}
+	roles.workers.Go(func() { n.stop(talk.Run(n.ctx)) })
+	for peer := range (r.Quorums().All() &^ quorum.Only(self)).Nodes() {
+		roles.workers.Go(func() { n.stayConnected(r.Members()[peer]) })
+	}
+	log.Info("serving", "address", n.address, "swarm", fmt.Sprintf("%.8x", r.Swarm()), "epoch", r.Epoch(), "owner", roles.owner != nil)
+	return nil
+}
+
+// stayConnected keeps a connection to another member, and says when it comes and goes.
+func (n *Node) stayConnected(m roster.Member) {
+	const look, dialFor = 250 * time.Millisecond, 5 * time.Second
+	for was := false; ; {
+		var err error
+		if !n.host.Connected(m) {
+			ctx, cancel := context.WithTimeout(n.ctx, dialFor)
+			_, err = n.host.Connect(ctx, m)
+			cancel()
+		}
+		switch {
+		case n.ctx.Err() != nil:
+			return
+		case err == nil && !was:
+			n.config.Log.Info("connected to a member", "member", m.Name)
+		case err != nil && was:
+			n.config.Log.Warn("a member is away", "member", m.Name, "error", err)
+		}
+		was = err == nil
+		select {
+		case <-n.ctx.Done():
+		case <-time.After(look):
+		}
+	}
+}

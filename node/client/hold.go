@@ -13,6 +13,9 @@ import (
 	"github.com/quorate/quorate/protocols/names"
 )
 
+// DefaultLease is the lease of a lock without the [Lease] option.
+const DefaultLease = lock.DefaultLease
+
 // LockOption changes the terms of a lock, which by default is exclusive, has a
 // lease of 10 s, and is waited for.
 type LockOption func(*caller.Terms)
@@ -56,7 +59,7 @@ var errReleased = fault.Because(ErrLockLost, "the lock was released", context.Ca
 
 // Lock takes the lock on a name. The context bounds only the wait for it.
 func (c *Client) Lock(ctx context.Context, name string, options ...LockOption) (*Hold, error) {
-	terms := caller.Terms{Lease: lock.DefaultLease}
+	terms := caller.Terms{Lease: DefaultLease}
 	for _, option := range options {
 		option(&terms)
 	}

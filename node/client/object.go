@@ -14,6 +14,9 @@ import (
 // MaxSize is the largest object, in bytes.
 const MaxSize = history.MaxSize
 
+// CheckSize says whether data is too large for an object.
+func CheckSize(data []byte) error { return history.CheckSize(data) }
+
 // CleanName returns the one accepted spelling of a name, or says what is wrong
 // with it. Every method cleans the names that it is given.
 func CleanName(name string) (string, error) { return names.Clean(name) }

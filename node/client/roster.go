@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -88,11 +87,11 @@ func (c *Client) Grant(ctx context.Context, user string, t Ticket) error {
 	return c.amend(ctx, &wire.Change{Kind: &wire.Change_Grant{Grant: ticket}}, nil)
 }
 
-// Revoke ends all of a user's tickets within a scope, or with an empty scope all
-// that it has. Once it returns nil, the user gets no lock, renewal or key there. It
+// Revoke ends all of a user's tickets within a scope, which may be "*".
+// Once it returns nil, the user gets no lock, renewal or key there. It
 // fails if a wider ticket would leave the user its access.
 func (c *Client) Revoke(ctx context.Context, user, scope string) error {
-	scope, err := names.CleanScope(cmp.Or(scope, names.Everything))
+	scope, err := names.CleanScope(scope)
 	if err != nil {
 		return err
 	}

@@ -28,11 +28,8 @@ func (ch Change) action() wire.Action {
 }
 
 func (ch Change) seal(c *call) (history.Sealed, error) {
-	if len(ch.Data) > history.MaxSize {
-		return history.Sealed{}, fault.New(fault.ErrInvalid, "the object is larger than the limit of %d bytes (1 MiB); nothing was written", history.MaxSize)
-	}
-	if ch.Delete {
-		return history.Sealed{}, nil
+	if err := history.CheckSize(ch.Data); err != nil || ch.Delete {
+		return history.Sealed{}, err
 	}
 	return history.Seal(c.port.Roster(), c.name, ch.Data)
 }

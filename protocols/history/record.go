@@ -16,6 +16,7 @@ import (
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/crypto/seal"
 	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -101,6 +102,14 @@ func (r Record) Authentic(notary receipt.Notary) bool {
 type Sealed struct {
 	Body    []byte
 	Capsule *threshold.Capsule
+}
+
+// CheckSize refuses plaintext over [MaxSize].
+func CheckSize(plaintext []byte) error {
+	if len(plaintext) > MaxSize {
+		return fault.New(fault.ErrInvalid, "the object is larger than the limit of %d bytes (1 MiB); nothing was written", MaxSize)
+	}
+	return nil
 }
 
 // Seal encrypts plaintext under a fresh key, which only a quorum can release and

@@ -133,8 +133,8 @@ func (d *draft) apply(change *wire.Change) error {
 		if err != nil {
 			return err
 		}
-		if rights := Rights(t.Rights); rights == 0 || rights&^allRights != 0 {
-			return fault.New(fault.ErrInvalid, "a ticket needs one or more of the rights %s", allRights)
+		if rights := Rights(t.Rights); rights == 0 || rights&^AllRights != 0 {
+			return fault.New(fault.ErrInvalid, "a ticket needs one or more of the rights %s", AllRights)
 		}
 		u.grant(Rights(t.Rights), t.Scope, cmp.Or(t.Until, Forever))
 		return nil

@@ -22,7 +22,8 @@ const (
 	Subscribe
 	Audit
 
-	allRights = Audit<<1 - 1
+	// AllRights is the set of them all.
+	AllRights = Audit<<1 - 1
 )
 
 var rightNames = [...]string{"read", "write", "lock", "run", "publish", "subscribe", "audit"}
@@ -33,7 +34,7 @@ func ParseRights(words []string) (Rights, error) {
 	for _, word := range words {
 		i := slices.Index(rightNames[:], strings.ToLower(strings.TrimSpace(word)))
 		if i < 0 {
-			return 0, fault.New(fault.ErrInvalid, "%q is not a right: choose from %s", word, allRights)
+			return 0, fault.New(fault.ErrInvalid, "%q is not a right: choose from %s", word, AllRights)
 		}
 		rights |= 1 << i
 	}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/cmd/internal/cli"
+	"github.com/quorate/quorate/node/client"
+)
+
+func (a *app) audit() *cobra.Command {
+	var query client.AuditQuery
+	log := &cobra.Command{
+		Use: "log", Short: "Show who read, wrote and locked what, oldest first", Args: cli.Args(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			return a.withClient(func(ctx context.Context, c *client.Client) error {
+				return report(a, c.Audit(ctx, query), "TIME USER OP NAME VERSION OUTCOME NODES DETAIL", auditRow)
+			})
+		},
+	}
+	flags := log.Flags()
+	flags.StringVar(&query.Scope, "name", "", "only this name, or those under a prefix/ (`SCOPE`)")
+	flags.StringVar(&query.User, "user", "", "only this `USER`")
+	flags.StringVar(&query.Op, "op", "", "only this `OP`, such as read, write or lock")
+	flags.Func("since", "from `TIME` on: 2027-01-31, 2027-01-31T09:00:00Z, or 2h for that long ago", instant(&query.Since))
+	flags.Func("until", "before `TIME`", instant(&query.Until))
+	return cli.Group("audit", "Read the audit log", log)
+}
+
+func instant(t *time.Time) func(string) error {
+	return func(text string) (err error) {
+		if ago, err := time.ParseDuration(text); err == nil {
+			*t = time.Now().Add(-ago.Abs())
+			return nil
+		}
+		for _, layout := range []string{time.RFC3339, time.DateOnly} {
+			if *t, err = time.Parse(layout, text); err == nil {
+				return nil
+			}
+		}
+		return cli.Usage("give a UTC date (2027-01-31), a time with its zone (2027-01-31T09:00:00Z), or a duration (2h)")
+	}
+}
+
+func auditRow(e client.AuditEntry) []string {
+	detail := e.Detail
+	if len(e.OtherVersions) > 0 {
+		detail = fmt.Sprint("also shares of versions ", e.OtherVersions)
+	} else if e.Op == "lock" && e.Fence != 0 {
+		detail = "fence " + count(e.Fence)
+	}
+	return []string{stamp(e.Time), e.User, e.Op, cmp.Or(e.Name, "-"), count(e.Version), e.Outcome, cmp.Or(strings.Join(e.Nodes, ","), "-"), detail}
+}

@@ -1,0 +1,101 @@
+// Quorate gives a team locks, secrets and files on machines that it does not fully
+// trust. This command is both the node and its client.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/cmd/internal/cli"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/node/child"
+	"github.com/quorate/quorate/node/client"
+	"github.com/quorate/quorate/node/home"
+)
+
+// app holds the flags that all commands take.
+type app struct {
+	home    string
+	timeout time.Duration
+	json    bool
+}
+
+func main() {
+	var a app
+	cobra.EnableCommandSorting = false
+	root := cli.Group("quorate", "Locks, secrets and files on machines that you do not fully trust",
+		a.put(), a.get(), a.ls(), a.rm(), a.history(), a.lock(),
+		a.id(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.status(), a.audit())
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")
+	flags.DurationVar(&a.timeout, "timeout", 0, "bound on all waiting, such as 30s")
+	flags.BoolVar(&a.json, "json", false, "print reports as one JSON object per line")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if flags.Changed("timeout") && a.timeout <= 0 {
+			return cli.Usage("--timeout must be more than zero; to not wait for a lock, use `lock --try`")
+		}
+		return nil
+	}
+	cli.Main(root)
+}
+
+func (a *app) configureNode(config *node.Config) error {
+	h, err := home.Find(a.home)
+	if config.Home = h.Dir; err == nil && h.Dir == "" {
+		return cli.Usage("a node needs a folder for its data: set %s", home.DirVariable)
+	}
+	return err
+}
+
+// say prints a message for the user.
+func say(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "quorate:", cli.Printable(fmt.Sprintf(format, args...)))
+}
+
+func (a *app) options() client.Options {
+	return client.Options{
+		Home: a.home, Patience: max(a.timeout, client.DefaultPatience),
+		OnWarning: func(text string) { say("warning: %s", text) },
+		OnWait: func(name, holder string) {
+			if holder == "" {
+				say("waiting for %q, while restarted nodes wait out their old leases", name)
+			} else {
+				say("waiting for %q, which is held by %s", name, holder)
+			}
+		},
+	}
+}
+
+// bounded runs f until the timeout or a signal.
+func (a *app) bounded(signals <-chan os.Signal, f func(context.Context) error) error {
+	return cli.Interruptible(signals, func(ctx context.Context) error {
+		if a.timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, a.timeout)
+			defer cancel()
+		}
+		return f(ctx)
+	})
+}
+
+func (a *app) run(f func(context.Context) error) error {
+	signals, stop := child.Notify()
+	defer stop()
+	return a.bounded(signals, f)
+}
+
+// withClient runs f with a client for the home.
+func (a *app) withClient(f func(context.Context, *client.Client) error) error {
+	return a.run(func(ctx context.Context) error {
+		c, err := client.Open(ctx, a.options())
+		if err != nil {
+			return err
+		}
+		return errors.Join(f(ctx, c), c.Close())
+	})
+}

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/quorate/quorate/cmd/internal/cli"
+	"github.com/quorate/quorate/node/child"
+	"github.com/quorate/quorate/node/client"
+	"github.com/quorate/quorate/node/home"
+)
+
+// versionFlag adds a flag, and returns what gives its value or, if it is absent, nil.
+func versionFlag(cmd *cobra.Command, name, usage string) func() *uint64 {
+	value := cmd.Flags().Uint64(name, 0, usage)
+	return func() *uint64 {
+		if !cmd.Flags().Changed(name) {
+			return nil
+		}
+		return value
+	}
+}
+
+func (a *app) put() *cobra.Command {
+	cmd := &cobra.Command{Use: "put NAME [FILE]", Short: "Store a file, or stdin, as the next version of an object", Args: cli.Args(1, 2)}
+	ifVersion := versionFlag(cmd, "if-version", "write only if the object is at version `N`; 0 means that it must not exist")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if _, err := client.CleanName(args[0]); err != nil {
+			return err
+		}
+		data, err := readInput(args[1:])
+		if err != nil {
+			return err
+		}
+		return a.change(child.Request{Op: child.Put, Name: args[0], Data: data, Version: ifVersion()}, "wrote")
+	}
+	return cmd
+}
+
+func readInput(file []string) ([]byte, error) {
+	in := os.Stdin
+	if len(file) > 0 && file[0] != "-" {
+		var err error
+		if in, err = os.Open(file[0]); err != nil {
+			return nil, err
+		}
+		defer func() { _ = in.Close() }()
+	} else if term.IsTerminal(int(in.Fd())) {
+		say("reading the content from the terminal; end it with Ctrl-D")
+	}
+	data, err := io.ReadAll(io.LimitReader(in, client.MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	return data, client.CheckSize(data)
+}
+
+func (a *app) rm() *cobra.Command {
+	cmd := &cobra.Command{Use: "rm NAME", Short: "Delete an object; its earlier versions stay readable", Args: cli.Args(1, 1)}
+	ifVersion := versionFlag(cmd, "if-version", "delete only if the object is at version `N`")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		return a.change(child.Request{Op: child.Remove, Name: args[0], Version: ifVersion()}, "deleted")
+	}
+	return cmd
+}
+
+func (a *app) change(request child.Request, did string) error {
+	return a.withClient(func(ctx context.Context, c *client.Client) error {
+		o, err := child.Do(ctx, c, request)
+		if err != nil {
+			return err
+		}
+		if !a.json {
+			say("%s %s, version %d", did, o.Name, o.Number)
+			return nil
+		}
+		type written struct {
+			Name    string `json:"name"`
+			Version uint64 `json:"version"`
+		}
+		return report(a, each(written{o.Name, o.Number}), "", nil)
+	})
+}
+
+func (a *app) get() *cobra.Command {
+	cmd := &cobra.Command{Use: "get NAME", Short: "Print an object", Args: cli.Args(1, 1)}
+	output := cmd.Flags().StringP("output", "o", "-", "write to `FILE`, atomically and with mode 0600")
+	noLock := cmd.Flags().Bool("no-lock", false, "read the last committed version without waiting for a holder")
+	version := versionFlag(cmd, "version", "read version `N`")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		var o client.Object
+		err := a.withClient(func(ctx context.Context, c *client.Client) (err error) {
+			if *noLock && version() == nil {
+				o, err = c.Get(ctx, args[0], client.NoLock())
+			} else {
+				o, err = child.Do(ctx, c, child.Request{Op: child.Get, Name: args[0], Version: version()})
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return writeOutput(*output, o.Data)
+	}
+	return cmd
+}
+
+func writeOutput(path string, data []byte) error {
+	if path == "-" || path == "/dev/stdout" {
+		_, err := os.Stdout.Write(data)
+		return err
+	}
+	// A device or a pipe is written to, and never replaced.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(path, data, 0o600)
+	}
+	if err := home.WriteFile(filepath.Clean(path), data); err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return nil
+}
+
+func (a *app) ls() *cobra.Command {
+	cmd := &cobra.Command{Use: "ls [PREFIX]", Short: "List the objects that you may read", Args: cli.Args(0, 1)}
+	long := cmd.Flags().BoolP("long", "l", false, "show each object's version, size, author and time")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		return a.withClient(func(ctx context.Context, c *client.Client) error {
+			objects := c.List(ctx, append(args, "")[0])
+			if !*long {
+				return report(a, objects, "", func(v client.Version) []string { return []string{v.Name} })
+			}
+			return report(a, objects, "VERSION SIZE USER TIME NAME", func(v client.Version) []string { return append(versionRow(v), v.Name) })
+		})
+	}
+	return cmd
+}
+
+func versionRow(v client.Version) []string {
+	size := fmt.Sprint(v.Size)
+	if v.Deleted {
+		size = "deleted"
+	}
+	return []string{count(v.Number), size, v.User, stamp(v.Time)}
+}
+
+func (a *app) history() *cobra.Command {
+	return &cobra.Command{
+		Use: "history NAME", Short: "List the versions of an object, oldest first", Args: cli.Args(1, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return a.withClient(func(ctx context.Context, c *client.Client) error {
+				versions, err := c.History(ctx, args[0])
+				if err != nil {
+					return err
+				}
+				return report(a, each(versions...), "VERSION SIZE USER TIME FENCE", func(v client.Version) []string { return append(versionRow(v), count(v.Fence)) })
+			})
+		},
+	}
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/cmd/internal/cli"
+	"github.com/quorate/quorate/node/client"
+)
+
+func (a *app) id() *cobra.Command {
+	return &cobra.Command{
+		Use: "id", Short: "Make an identity if there is none, and print its public id", Args: cli.Args(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			id, err := client.Identify(a.options())
+			if err != nil {
+				return err
+			}
+			return a.value("id", id)
+		},
+	}
+}
+
+// value prints a report that is a single text.
+func (a *app) value(field, text string) error {
+	return report(a, each(map[string]string{field: text}), "", func(map[string]string) []string { return []string{text} })
+}
+
+func (a *app) init() *cobra.Command {
+	var founding client.Founding
+	cmd := &cobra.Command{
+		Use: "init --recovery FILE NAME=ADDRESS...", Short: "Found a swarm on empty nodes, with you as its admin", Args: cli.Args(1, -1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if founding.RecoveryFile == "" {
+				return cli.Usage("pass --recovery FILE: it receives the swarm key, for you to keep offline")
+			}
+			for _, arg := range args {
+				name, address, ok := strings.Cut(arg, "=")
+				if !ok {
+					return cli.Usage("%q is not NAME=ADDRESS: give each node a name, and the address that it printed", arg)
+				}
+				founding.Nodes = append(founding.Nodes, client.NewNode{Name: name, Address: address})
+			}
+			if err := a.run(func(ctx context.Context) error { return client.Init(ctx, a.options(), founding) }); err != nil {
+				return err
+			}
+			say("founded the swarm. Move %s offline: with the nodes' data it opens everything, off the record", founding.RecoveryFile)
+			say("nobody has a ticket yet, you included; see `quorate user add` and `quorate grant`")
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&founding.RecoveryFile, "recovery", "", "new `FILE` that receives the swarm key")
+	flags.StringArrayVar(&founding.Owners, "owner", nil, "`NAME` of a node that keeps the audit log (default: the first three)")
+	flags.StringVar(&founding.Admin, "name", "admin", "your `NAME` as a user")
+	return cmd
+}
+
+func (a *app) invite() *cobra.Command {
+	return &cobra.Command{
+		Use: "invite", Short: "Print the token that says where the swarm is; it grants nothing", Args: cli.Args(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			return a.withClient(func(_ context.Context, c *client.Client) error { return a.value("token", c.Invite()) })
+		},
+	}
+}
+
+func (a *app) join() *cobra.Command {
+	return &cobra.Command{
+		Use: "join TOKEN", Short: "Make this home part of a swarm", Args: cli.Args(1, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if err := a.run(func(ctx context.Context) error { return client.Join(ctx, a.options(), args[0]) }); err != nil {
+				return err
+			}
+			id, err := client.Identify(a.options())
+			if err == nil {
+				say("joined. If you are not a user yet, an admin must run: quorate user add NAME %s", id)
+			}
+			return err
+		},
+	}
+}
+
+func (a *app) status() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show which nodes answer; exit with 69 if they are no quorum", Args: cli.Args(0, 0)}
+	check := cmd.Flags().Bool("check", false, "also fail on any warning")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return a.withClient(func(ctx context.Context, c *client.Client) error {
+			s, err := c.Status(ctx)
+			if errors.Is(err, context.Canceled) {
+				return err
+			}
+			if err = errors.Join(err, a.printStatus(s)); err == nil && *check && len(s.Warnings) > 0 {
+				return errors.New("the check failed: " + strings.Join(s.Warnings, "; "))
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+func (a *app) printStatus(s client.Status) error {
+	if a.json {
+		return report(a, each(s), "", nil)
+	}
+	you := "you are " + s.User
+	if s.User == "" {
+		you = "you are not a user"
+	}
+	fmt.Printf("swarm %.16s, epoch %d; %s\n%d of %d nodes are up; a quorum is %d, and %d may lie\n\n", s.Swarm, s.Epoch, you, s.Up, len(s.Nodes), s.Quorum, s.Liars)
+	err := report(a, each(s.Nodes...), "NODE STATE ROLE EPOCH ADDRESS", func(n client.NodeStatus) []string {
+		state, role := "down", "-"
+		if n.Up {
+			state = "up"
+		}
+		if n.Leader {
+			role = "leader"
+		} else if n.Owner {
+			role = "owner"
+		}
+		return []string{n.Name, state, role, count(n.Epoch), n.Address}
+	})
+	for _, warning := range s.Warnings {
+		fmt.Println("warning:", cli.Printable(warning))
+	}
+	return err
+}

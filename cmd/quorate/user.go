@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/cmd/internal/cli"
+	"github.com/quorate/quorate/node/client"
+)
+
+// amend changes the roster, and says so.
+func (a *app) amend(done string, change func(context.Context, *client.Client) error) error {
+	err := a.withClient(change)
+	if err == nil {
+		say("%s", done)
+	}
+	return err
+}
+
+func (a *app) user() *cobra.Command {
+	return cli.Group("user", "Add, remove and list users",
+		&cobra.Command{
+			Use: "add NAME ID", Short: "Add a user, with no tickets", Args: cli.Args(2, 2),
+			RunE: func(_ *cobra.Command, args []string) error {
+				return a.amend("added "+args[0], func(ctx context.Context, c *client.Client) error { return c.AddUser(ctx, args[0], args[1]) })
+			},
+		},
+		&cobra.Command{
+			Use: "rm NAME", Short: "Remove a user and its tickets", Args: cli.Args(1, 1),
+			RunE: func(_ *cobra.Command, args []string) error {
+				return a.amend("removed "+args[0], func(ctx context.Context, c *client.Client) error { return c.RemoveUser(ctx, args[0]) })
+			},
+		},
+		&cobra.Command{
+			Use: "ls", Short: "List the users and their tickets", Args: cli.Args(0, 0),
+			RunE: func(*cobra.Command, []string) error {
+				return a.withClient(func(ctx context.Context, c *client.Client) error {
+					users, err := c.Users(ctx)
+					if err != nil {
+						return err
+					}
+					return report(a, each(users...), "USER ROLE ID TICKETS", userRow)
+				})
+			},
+		})
+}
+
+func userRow(u client.User) []string {
+	role := "user"
+	if u.Admin {
+		role = "admin"
+	}
+	var tickets []string
+	for _, t := range u.Tickets {
+		tickets = append(tickets, describeTicket(t))
+	}
+	return []string{u.Name, role, u.ID, cmp.Or(strings.Join(tickets, "; "), "-")}
+}
+
+func describeTicket(t client.Ticket) string {
+	text := strings.Join(t.Rights, ",") + " on " + t.Scope
+	if !t.Until.IsZero() {
+		text += " until " + stamp(t.Until)
+	}
+	return text
+}
+
+func (a *app) grant() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "grant USER RIGHTS SCOPE", Short: "Give a user rights on a name, a prefix/ or '*'", Args: cli.Args(3, 3),
+		Long: `Give a user rights on a name, on a prefix that ends in a slash, or on '*'.
+
+RIGHTS is a comma list of read, write, lock, run, publish, subscribe and audit.`,
+	}
+	period := cmd.Flags().Duration("for", 0, "let the ticket expire after this long, such as 720h")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		ticket := client.Ticket{Rights: strings.Split(args[1], ","), Scope: args[2]}
+		if cmd.Flags().Changed("for") {
+			if *period <= 0 {
+				return cli.Usage("--for must be more than zero; leave it out for a ticket that does not expire")
+			}
+			ticket.Until = time.Now().Add(*period)
+		}
+		return a.amend("gave "+args[0]+" "+describeTicket(ticket), func(ctx context.Context, c *client.Client) error { return c.Grant(ctx, args[0], ticket) })
+	}
+	return cmd
+}
+
+func (a *app) revoke() *cobra.Command {
+	return &cobra.Command{
+		Use: "revoke USER [SCOPE]", Short: "End a user's tickets: all, or those within a scope", Args: cli.Args(1, 2),
+		RunE: func(_ *cobra.Command, args []string) error {
+			scope := append(args, "*")[1]
+			return a.amend("revoked the tickets of "+args[0]+" within "+scope, func(ctx context.Context, c *client.Client) error { return c.Revoke(ctx, args[0], scope) })
+		},
+	}
+}

@@ -1,0 +1,205 @@
+// Package testnet runs local swarms: real node processes on loopback, with an admin
+// and three users, all in one folder.
+package testnet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/quorate/quorate/node/client"
+	"github.com/quorate/quorate/protocols/roster"
+)
+
+// patience bounds each wait for a node.
+const patience = 30 * time.Second
+
+// Net is the swarm in a folder.
+type Net struct {
+	Dir string
+	// Quorate and Cheater are the paths of quorate and quorate-testnet.
+	Quorate, Cheater string
+}
+
+// Home returns the home of a node, of admin, or of alice, bob or carol.
+func (t Net) Home(name string) string { return filepath.Join(t.Dir, name) }
+
+func (t Net) options(name string) client.Options {
+	return client.Options{Home: t.Home(name), Patience: patience}
+}
+
+// Up starts the nodes that do not run, founds the swarm if that is still to do, and
+// returns when it is ready. If it fails, it stops the nodes that it started.
+func (t Net) Up(ctx context.Context, shape Shape) (err error) {
+	p, err := t.plan(shape)
+	if err != nil {
+		return err
+	}
+	admin, err := client.Identify(t.options("admin"))
+	if err != nil {
+		return err
+	}
+	started := make([]bool, len(p.Nodes))
+	defer func() {
+		for i, n := range p.Nodes {
+			if err != nil && started[i] {
+				err = errors.Join(err, t.stop(n.Name, syscall.SIGKILL))
+			}
+		}
+	}()
+	err = inParallel(p.Nodes, func(i int, n member) (err error) {
+		if n.changed {
+			if err := t.stop(n.Name, syscall.SIGTERM); err != nil {
+				return err
+			}
+		}
+		started[i], err = t.launch(ctx, n, admin)
+		return err
+	})
+	if err == nil && !p.Founded {
+		err = t.found(ctx, p)
+	}
+	if err != nil {
+		return err
+	}
+	return t.await(ctx, func(s client.Status) bool {
+		return s.Up == len(s.Nodes) && slices.ContainsFunc(s.Nodes, func(n client.NodeStatus) bool { return n.Leader })
+	})
+}
+
+func inParallel(nodes []member, f func(int, member) error) error {
+	errs := make([]error, len(nodes))
+	var all sync.WaitGroup
+	for i, n := range nodes {
+		all.Go(func() { errs[i] = f(i, n) })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+// found may be run again after an interruption.
+func (t Net) found(ctx context.Context, p *plan) error {
+	founding := client.Founding{RecoveryFile: filepath.Join(t.Dir, "recovery.key")}
+	for i, n := range p.Nodes {
+		id, err := client.Identify(t.options(n.Name))
+		if err != nil {
+			return err
+		}
+		founding.Nodes = append(founding.Nodes, client.NewNode{Name: n.Name, Address: n.address() + "/p2p/" + id})
+		if i < p.Owners {
+			founding.Owners = append(founding.Owners, n.Name)
+		}
+	}
+	if err := client.Init(ctx, t.options("admin"), founding); err != nil {
+		return err
+	}
+	admin, err := client.Open(ctx, t.options("admin"))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(t.addUsers(ctx, admin), admin.Close()); err != nil {
+		return err
+	}
+	p.Founded = true
+	return t.save(p)
+}
+
+func (t Net) addUsers(ctx context.Context, admin *client.Client) error {
+	known, err := admin.Users(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range users {
+		if err := client.Join(ctx, t.options(name), admin.Invite()); err != nil {
+			return err
+		}
+		id, err := client.Identify(t.options(name))
+		if err == nil && !slices.ContainsFunc(known, func(u client.User) bool { return u.Name == name }) {
+			err = admin.AddUser(ctx, name, id)
+		}
+		if err == nil && name != "carol" {
+			err = admin.Grant(ctx, name, client.Ticket{Rights: roster.AllRights.Names(), Scope: "*"})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t Net) await(ctx context.Context, ready func(client.Status) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	admin, err := client.Open(ctx, t.options("admin"))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = admin.Close() }()
+	for {
+		status, err := admin.Status(ctx)
+		if err != nil || ready(status) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("the swarm did not get ready: %v: %w", status.Warnings, ctx.Err())
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}
+
+// Down stops all nodes cleanly. Their data stays.
+func (t Net) Down(context.Context) error {
+	p, err := t.load()
+	if err != nil {
+		return err
+	}
+	return inParallel(p.Nodes, func(_ int, n member) error { return t.stop(n.Name, syscall.SIGTERM) })
+}
+
+// Kill ends a node with SIGKILL, and returns when it is gone.
+func (t Net) Kill(_ context.Context, name string) error {
+	if _, err := t.member(name); err != nil {
+		return err
+	}
+	return t.stop(name, syscall.SIGKILL)
+}
+
+// Start runs a node again, and returns when it serves.
+func (t Net) Start(ctx context.Context, name string) error {
+	n, err := t.member(name)
+	if err != nil {
+		return err
+	}
+	admin, err := client.Identify(t.options("admin"))
+	if err == nil {
+		_, err = t.launch(ctx, n, admin)
+	}
+	return err
+}
+
+// Pause freezes a node.
+func (t Net) Pause(_ context.Context, name string) error {
+	return t.signalRunning(name, syscall.SIGSTOP)
+}
+
+// Resume thaws a node.
+func (t Net) Resume(_ context.Context, name string) error {
+	return t.signalRunning(name, syscall.SIGCONT)
+}
+
+func (t Net) signalRunning(name string, sig syscall.Signal) error {
+	if _, err := t.member(name); err != nil {
+		return err
+	}
+	running, err := t.signal(name, sig)
+	if err == nil && !running {
+		return fmt.Errorf("%s is not running: use `quorate-testnet start`", name)
+	}
+	return err
+}

@@ -128,7 +128,7 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 	c := &Client{
 		options: options, home: h, dialer: dialer, session: journal.SessionOf(key.Public(), connection),
 		sender: journal.NewSender(r.Notary(), key, connection),
-		caller: &caller.Caller{Key: key, Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(r), Patience: options.patience()},
+		caller: &caller.Caller{Key: key, Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(r.Quorums()), Patience: options.patience()},
 		outbox: outbox{wake: make(chan struct{}, 1)},
 		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
 	}

@@ -195,6 +195,7 @@ func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
 		events[i] = caller.Event{Statement: s, Extra: a.Extra}
 	}
 	c.route(events)
+	c.outbox.answered(l.node)
 	return nil
 }
 

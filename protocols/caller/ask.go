@@ -39,7 +39,7 @@ func (c *call) ask(q question) error {
 		}
 	}
 	all := c.quorums.All() &^ q.skip
-	first, hedge := c.Outlook.first(q.count, all)
+	first, hedge := c.Outlook.first(q.count, all), c.Outlook.hedge()
 	send(first)
 	start := c.now()
 	deadline, state := start+hedge, lacking
@@ -54,7 +54,7 @@ func (c *call) ask(q question) error {
 			answered |= quorum.Only(e.Node)
 			was := state
 			if state = q.hear(e); state == complete {
-				c.Outlook.timed(now-start, first&^answered)
+				c.Outlook.timed(start, now, first&^answered)
 				return nil
 			} else if state == passable && was == lacking {
 				deadline = now + hedge

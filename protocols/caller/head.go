@@ -34,7 +34,7 @@ func (h *Hold) reports(aside quorum.Set) (reports []history.Report, nodes quorum
 // that looks unfinished is most often on a quorum that includes them.
 func (h *Hold) choose(aside quorum.Set) (*history.Head, error) {
 	c := h.call
-	_, hedge := c.Outlook.first(0, 0)
+	hedge := c.Outlook.hedge()
 	for start, shown := c.now(), false; ; shown = true {
 		if err := h.Err(); err != nil {
 			return nil, err

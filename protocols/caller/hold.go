@@ -103,7 +103,7 @@ func (c *call) enter(action wire.Action, terms Terms, content bool) (*Hold, erro
 	if err := lock.CheckTerms(want.Groups, want.Lease); err != nil {
 		return nil, err
 	}
-	first, hedge := c.Outlook.first(c.quorums.Q(), c.quorums.All())
+	first, hedge := c.Outlook.first(c.quorums.Q(), c.quorums.All()), c.Outlook.hedge()
 	start := c.now()
 	h := &Hold{call: c, owed: make([]time.Duration, c.quorums.N())}
 	h.attempt, c.hold = lock.Begin(start, id, want, c.quorums, first, c.Outlook.clock(), doubt), h
@@ -113,7 +113,7 @@ func (c *call) enter(action wire.Action, terms Terms, content bool) (*Hold, erro
 		return nil, err
 	}
 	if !h.attempt.Contended() {
-		c.Outlook.timed(c.now()-start, first&^h.heard)
+		c.Outlook.timed(start, c.now(), first&^h.heard)
 	}
 	return h, nil
 }

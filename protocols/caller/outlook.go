@@ -18,24 +18,22 @@ import (
 // Outlook is what a session has learnt about the nodes. It decides whom to ask
 // first, and so affects speed and never safety. It is safe for concurrent use.
 type Outlook struct {
+	quorums quorum.System
+
 	mu      sync.Mutex
-	order   []quorum.Node // best first
 	down    quorum.Set
 	reasons []string // why a node is down
 	liars   quorum.Set
+	slow    quorum.Set    // overtaken by nodes that were asked later
+	awake   quorum.Set    // heard from since then
+	pardon  time.Duration // when the slow nodes that are awake get another chance
 	clocks  vclock.Vector
 	typical time.Duration // of a round; zero until one was timed
-	quorums quorum.System
 }
 
-// NewOutlook prefers the nodes that do not also keep the audit log. All sessions
-// start out alike, so that their requests share batches.
-func NewOutlook(r *roster.Roster) *Outlook {
-	all := r.Quorums().All()
-	return &Outlook{
-		order:   slices.AppendSeq(slices.Collect((all &^ r.Owners()).Nodes()), r.Owners().Nodes()),
-		reasons: make([]string, all.Len()), clocks: make(vclock.Vector, all.Len()), quorums: r.Quorums(),
-	}
+// NewOutlook returns the outlook of a session that knows nothing yet.
+func NewOutlook(quorums quorum.System) *Outlook {
+	return &Outlook{quorums: quorums, reasons: make([]string, quorums.N()), clocks: make(vclock.Vector, quorums.N())}
 }
 
 // Heard takes a head whose signature was checked.
@@ -43,6 +41,7 @@ func (o *Outlook) Heard(head *wire.Head) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.clocks.Observe(quorum.Node(head.Node), head.Clock)
+	o.awake |= quorum.Only(quorum.Node(head.Node))
 }
 
 // SetDown says why a node cannot be asked or, with no reason, that it can again.
@@ -52,6 +51,8 @@ func (o *Outlook) SetDown(n quorum.Node, reason string) {
 	o.down, o.reasons[n] = o.down&^quorum.Only(n), reason
 	if reason != "" {
 		o.down |= quorum.Only(n)
+	} else {
+		o.awake |= quorum.Only(n)
 	}
 }
 
@@ -92,37 +93,50 @@ func (o *Outlook) clock() uint64 {
 	return o.clocks.Rank()
 }
 
-// first returns count nodes out of among to ask first, and how long to wait before
-// asking the rest. A new session knows too little to choose, and asks them all.
-func (o *Outlook) first(count int, among quorum.Set) (nodes quorum.Set, hedge time.Duration) {
+// hedge returns how long to wait for the nodes that were asked first.
+func (o *Outlook) hedge() time.Duration {
 	const least, most = 8 * time.Millisecond, time.Second
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.typical == 0 {
-		return among, 4 * least
-	}
-	for _, n := range o.order {
-		if nodes.Len() < count && (among &^ o.down &^ o.liars).Has(n) {
-			nodes |= quorum.Only(n)
-		}
-	}
-	if nodes.Len() < count {
-		nodes = among
-	}
-	return nodes, min(least+2*o.typical, most)
+	return min(least+2*cmp.Or(o.typical, least), most)
 }
 
-// timed takes the length of a round, and the nodes that were asked in it and then
-// overtaken by others.
-func (o *Outlook) timed(took time.Duration, late quorum.Set) {
+// first returns count nodes out of among to ask first. A new session knows too
+// little to choose, and asks them all.
+//
+// It counts down from the last node. Thus all sessions share batches, the owners
+// have the least to do, and shares with adjacent indexes are the cheapest to combine.
+func (o *Outlook) first(count int, among quorum.Set) (nodes quorum.Set) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.typical == 0 {
-		o.typical = max(took, 1)
+		return among
 	}
-	o.typical += (took - o.typical) / 8
-	if late != 0 {
-		slices.SortStableFunc(o.order, func(a, b quorum.Node) int { return int(late>>a&1) - int(late>>b&1) })
+	usable := among &^ o.down &^ o.liars
+	for _, set := range [...]quorum.Set{usable &^ o.slow, usable} {
+		for n := o.quorums.N() - 1; n >= 0 && nodes.Len() < count; n-- {
+			nodes |= set & quorum.Only(quorum.Node(n))
+		}
+	}
+	if nodes.Len() < count {
+		return among
+	}
+	return nodes
+}
+
+// timed takes a round that has just ended, and the nodes that were asked first in
+// it and did not answer.
+func (o *Outlook) timed(start, now time.Duration, late quorum.Set) {
+	const probation = time.Second
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.typical = cmp.Or(o.typical, now-start, 1)
+	o.typical += (now - start - o.typical) / 8
+	if now >= o.pardon {
+		o.slow &^= o.awake
+	}
+	if late &^= o.slow; late != 0 {
+		o.slow, o.awake, o.pardon = o.slow|late, o.awake&^late, now+probation
 	}
 }
 

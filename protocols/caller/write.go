@@ -167,7 +167,7 @@ func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *
 	var agreed, first quorum.Set
 	var refused refusals
 	used := make([]uint64, c.quorums.N()) // the grant that the message last went under
-	_, hedge := c.Outlook.first(0, 0)
+	hedge := c.Outlook.hedge()
 	start := c.now()
 	for deadline, widened := start+hedge, false; ; {
 		if err := h.Err(); err != nil {
@@ -200,7 +200,7 @@ func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *
 		case !refused.note(e.Statement) && e.Reply.Name == c.name && mark.Same(markIn(e.Reply)):
 			receipts, agreed = append(receipts, e.Receipt), agreed|quorum.Only(e.Node)
 			if c.quorums.IsQuorum(agreed) {
-				c.Outlook.timed(now-start, first&^agreed)
+				c.Outlook.timed(start, now, first&^agreed)
 				return receipts, agreed, nil
 			}
 		}

@@ -54,3 +54,8 @@ func (m *Mark) Under(fence uint64) *Mark {
 
 // Deleted reports whether the version is a deletion.
 func (h *Hist) Deleted() bool { return len(h.GetBody()) == 0 }
+
+// Answered reports whether a node replies to the message even when all is well.
+func (m *Message) Answered() bool {
+	return m.GetRelease() == nil && m.GetYield() == nil && m.GetCommit() == nil
+}

@@ -122,7 +122,7 @@ func (s *Service) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 	}
 	defer s.part(c)
 	s.sendStatus(c, 0)
-	if err := s.read(c, journal.NewReceiver(notary, user, connection)); err != nil && !errors.Is(err, io.EOF) {
+	if err := s.read(c, journal.NewReceiver(notary, user, connection)); !errors.Is(err, io.EOF) {
 		s.Log.Debug("a client's stream ended", "user", s.Keeper.Roster().NameOf(user), "error", err)
 	}
 }

@@ -51,5 +51,5 @@ func (h *host) Cancel(p *lock.Party, cancel *wire.Cancel) {
 }
 
 func (h *host) Ended(p *lock.Party) {
-	(*Core)(h).journal(&wire.Record{Kind: &wire.Record_Ended{Ended: &wire.Ended{Session: p.Session[:], Id: p.ID.Request}}})
+	(*Core)(h).journal(&wire.Record{Kind: &wire.Record_Ended{Ended: &wire.Ended{Session: p.Session[:], Id: p.Request}}})
 }

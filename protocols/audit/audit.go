@@ -86,7 +86,7 @@ func (s *Search) Read(head *wire.Head, batch *wire.Batch) {
 func (s *Search) Lines() []*wire.Line {
 	lines := slices.DeleteFunc(rosterLines(s.roster), func(l *wire.Line) bool { return !s.wants(l.Op, l.Name, l.User) })
 	for _, o := range s.all {
-		lines = append(lines, o.line(s.roster.Quorums()))
+		lines = append(lines, o.line(s.roster))
 	}
 	lines = slices.DeleteFunc(lines, func(l *wire.Line) bool {
 		return l.Time < s.query.Since || s.query.Until != 0 && l.Time >= s.query.Until

@@ -42,11 +42,13 @@ type sighting struct {
 }
 
 type operation struct {
-	op, name, user, detail string
-	sightings              []sighting
+	op, name, user string
+	group          string        // of a shared lock
+	right          roster.Rights // that was missing
+	sightings      []sighting
 }
 
-func sight(r *wire.Reply) (op string, s sighting, detail string) {
+func sight(r *wire.Reply) (op string, s sighting) {
 	if r.Action > wire.Action_ACTION_UNSPECIFIED && r.Action <= wire.Action_HISTORY {
 		op = Ops[r.Action-1]
 	}
@@ -54,15 +56,12 @@ func sight(r *wire.Reply) (op string, s sighting, detail string) {
 	case *wire.Reply_Refusal:
 		s.stage = refused
 		if kind.Refusal.GetCause() == wire.Refusal_DENIED {
-			s.stage, detail = denied, "lacks the "+roster.Rights(kind.Refusal.Right).String()+" right"
+			s.stage = denied
 		}
 		op = cmp.Or(op, "lock")
 	case *wire.Reply_Grant:
 		if g := kind.Grant; g.GetFence() != 0 || g.GetGroup() != "" {
 			s.stage, s.fence = admitted, g.Fence
-			if op == "lock" && g.Group != "" {
-				detail = "group " + g.Group
-			}
 		}
 	case *wire.Reply_Stored:
 		s.stage, s.version, s.fence = done, kind.Stored.GetVersion(), kind.Stored.GetFence()
@@ -73,15 +72,15 @@ func sight(r *wire.Reply) (op string, s sighting, detail string) {
 	}
 	switch {
 	case r.Share != nil:
-		return "read", sighting{stage: done, version: r.Share.Version}, ""
+		return "read", sighting{stage: done, version: r.Share.Version}
 	case s.stage == admitted && (op == "lock" || op == "list" || op == "history"):
 		s.stage = done
 	}
-	return op, s, detail
+	return op, s
 }
 
 func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
-	op, seen, detail := sight(r)
+	op, seen := sight(r)
 	if op == "" || len(r.Session) != len(journal.Session{}) || !s.wants(op, r.Name, r.User) {
 		return
 	}
@@ -97,7 +96,10 @@ func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
 		o = &operation{op: op, name: strings.Clone(r.Name), user: k.user}
 		s.open[k], s.all = o, append(s.all, o)
 	}
-	o.detail = cmp.Or(o.detail, detail)
+	o.right = cmp.Or(o.right, roster.Rights(r.GetRefusal().GetRight()))
+	if group := r.GetGrant().GetGroup(); group != "" && op == "lock" {
+		o.group = "group " + group
+	}
 	if !slices.ContainsFunc(o.sightings, func(had sighting) bool {
 		return had.node == node && had.stage >= seen.stage && (seen.stage < done || had.version == seen.version && had.fence == seen.fence)
 	}) {
@@ -122,30 +124,16 @@ func (o *operation) nodes(match func(sighting) bool) (nodes quorum.Set) {
 	return nodes
 }
 
-func (o *operation) line(quorums quorum.System) *wire.Line {
-	at := func(st stage) quorum.Set { return o.nodes(func(s sighting) bool { return s.stage == st }) }
-	top := slices.MaxFunc(o.sightings, func(a, b sighting) int { return cmp.Compare(a.stage, b.stage) }).stage
-	l := &wire.Line{Op: o.op, Name: o.name, User: o.user, Outcome: Incomplete, Detail: o.detail}
-	switch {
-	case top == done: // even one share or one stored copy is shown as such
-	case quorums.Blocks(at(denied)) || top == denied:
-		top, l.Outcome = denied, Denied
-	case top == refused:
-		l.Outcome = Refused
-	case top == admitted && quorums.IsQuorum(at(admitted)) && o.op == "read":
-		l.Outcome = NotFound
-	case top == admitted && quorums.IsQuorum(at(admitted)):
-		l.Outcome = Unchanged
-	}
-
-	// Nodes may disagree. Take what most of them say, and list the other versions.
+// furthest describes the sightings at one stage. Nodes may disagree, so it takes
+// what most of them say, and returns those nodes too.
+func (o *operation) furthest(top stage) (l *wire.Line, most quorum.Set) {
+	l = &wire.Line{Op: o.op, Name: o.name, User: o.user, Outcome: Incomplete}
 	var times []int64
-	var most quorum.Set
 	for _, s := range o.sightings {
 		if s.stage != top {
 			continue
 		}
-		times = append(times, s.wall)
+		times, l.Nodes = append(times, s.wall), l.Nodes|uint64(quorum.Only(s.node))
 		if s.version != 0 && !slices.Contains(l.OtherVersions, s.version) {
 			l.OtherVersions = append(l.OtherVersions, s.version)
 		}
@@ -160,12 +148,30 @@ func (o *operation) line(quorums quorum.System) *wire.Line {
 	l.OtherVersions = slices.DeleteFunc(l.OtherVersions, func(v uint64) bool { return v == l.Version })
 	slices.Sort(l.OtherVersions)
 	slices.Sort(times)
-	l.Time, l.Nodes = times[len(times)/2], uint64(at(top))
-	if top == done && quorums.IsQuorum(most) {
-		l.Outcome = OK
-	}
-	if l.Outcome != Denied && strings.HasPrefix(l.Detail, "lacks") {
-		l.Detail = ""
+	l.Time = times[len(times)/2]
+	return l, most
+}
+
+func (o *operation) line(r *roster.Roster) *wire.Line {
+	quorums := r.Quorums()
+	at := func(st stage) quorum.Set { return o.nodes(func(s sighting) bool { return s.stage == st }) }
+	top := slices.MaxFunc(o.sightings, func(a, b sighting) int { return cmp.Compare(a.stage, b.stage) }).stage
+	l, most := o.furthest(top)
+	switch {
+	case top == done && quorums.IsQuorum(most):
+		l.Outcome, l.Detail = OK, o.group
+	case top == denied || quorums.Blocks(at(denied)):
+		l.Outcome, l.Detail, l.Nodes = Denied, "lacks the "+o.right.String()+" right", uint64(at(denied)|at(done))
+		// A node that had not heard of a revocation. Even its one share must show.
+		if top == done {
+			l.Detail += "; carried out all the same by " + strings.Join(r.NodeNames(at(done)), ",")
+		}
+	case top == refused:
+		l.Outcome = Refused
+	case top == admitted && quorums.IsQuorum(at(admitted)) && o.op == "read":
+		l.Outcome = NotFound
+	case top == admitted && quorums.IsQuorum(at(admitted)):
+		l.Outcome = Unchanged
 	}
 	return l
 }

@@ -112,7 +112,7 @@ func FuzzOpen(f *testing.F) {
 		if r.UnmarshalVT(b) != nil {
 			return
 		}
-		if s, err := open(c, &r); err == nil && !(proto.Equal(s.Head, sealed.Head) && bytes.Equal(r.Record, sealed.Batch.Records[r.Index])) {
+		if s, err := open(c, &r); err == nil && (!proto.Equal(s.Head, sealed.Head) || !bytes.Equal(r.Record, sealed.Batch.Records[r.Index])) {
 			t.Fatalf("accepted %v, which the node never said", s.Reply)
 		}
 	})

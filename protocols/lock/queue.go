@@ -42,7 +42,7 @@ func compare(a, b *entry) int {
 }
 
 func compareIDs(a, b *entry) int {
-	return cmp.Or(bytes.Compare(a.Session[:], b.Session[:]), cmp.Compare(a.ID.Request, b.ID.Request))
+	return cmp.Or(bytes.Compare(a.Session[:], b.Session[:]), cmp.Compare(a.Request, b.Request))
 }
 
 // outranks reports whether every node would put a before b.
@@ -119,5 +119,5 @@ func (q *queue) rival(e *entry) *wire.Rival {
 	} else if first == e {
 		return nil
 	}
-	return &wire.Rival{Session: in.Session[:], Id: in.ID.Request, User: in.User, Ahead: outranks(in, e) || outranks(first, e)}
+	return &wire.Rival{Session: in.Session[:], Id: in.Request, User: in.User, Ahead: outranks(in, e) || outranks(first, e)}
 }

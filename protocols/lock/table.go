@@ -35,7 +35,7 @@ type Party struct {
 
 // Reply returns a reply to the party, with its kind still to be set.
 func (p *Party) Reply() *wire.Reply {
-	return &wire.Reply{Session: p.Session[:], Id: p.ID.Request, Op: p.Op, Name: p.Name, Action: p.Action, User: p.User}
+	return &wire.Reply{Session: p.Session[:], Id: p.Request, Op: p.Op, Name: p.Name, Action: p.Action, User: p.User}
 }
 
 // Host is the node around a table. The table tells it each decision as it is

@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# Builds Quorate, starts four nodes on loopback, gives a tour, and stops them.
+# Each step is checked, so the script fails if the product does.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+echo "Building into $root/bin (the first build takes a few minutes)..."
+(cd "$root" && CGO_ENABLED=0 go build -o bin/ ./cmd/quorate ./cmd/quorate-testnet)
+PATH=$root/bin:$PATH
+
+work=$(mktemp -d)
+cd "$work"
+stop() {
+	[[ ! -e $work/net/testnet.json ]] || quorate-testnet down "$work/net"
+	rm -rf "$work"
+}
+trap stop EXIT
+trap 'exit 130' INT TERM
+
+scene() { printf '\n== %s\n' "$*"; }
+note() { printf '   (%s)\n' "$*"; }
+fail() {
+	echo "The tour went wrong: $*" >&2
+	exit 1
+}
+
+# as USER COMMAND [EXIT] shows a shell command and runs it in the user's home.
+as() {
+	local status=0
+	printf '%s$ %s\n' "$1" "$2"
+	QUORATE_HOME=$work/net/$1 bash -c "$2" 2>&1 | tee last | sed 's/^/    /' || status=$?
+	((status == ${3:-0})) || fail "exit $status, and not ${3:-0}"
+	((status == 0)) || note "exit $status"
+}
+printed() { grep -qF -- "$1" last || fail "it did not print: $1"; }
+net() {
+	printf '$ quorate-testnet %s\n' "$*"
+	quorate-testnet "$@" 2>last || fail "$(cat last)"
+}
+
+secret=correct-horse-battery-staple
+
+scene "Four nodes. Any three are a quorum, and any one may fail or lie."
+net up net
+as alice "quorate status"
+
+scene "Alice stores a secret, and Bob reads it."
+as alice "echo $secret | quorate put prod/db-password"
+as bob "quorate get prod/db-password"
+printed $secret
+
+scene "No node can read it: each has the ciphertext and one share of the key."
+as admin "grep -rl $secret net/n1 net/n2 net/n3 net/n4" 1
+
+scene "Carol has no ticket, until the admin grants one."
+as carol "quorate get prod/db-password" 77
+as admin "quorate grant carol read prod/ --for 1h"
+as carol "quorate get prod/db-password"
+printed $secret
+
+scene "A revocation holds, even against a node that slept through it."
+net kill net n4
+as admin "quorate revoke carol"
+net start net n4
+as carol "quorate get prod/db-password" 77
+
+scene "Four processes add to a counter under its lock. Each gets a higher fence."
+cat >add-one <<'END'
+#!/bin/sh
+n=$(($(quorate get counter) + 1))
+echo "$n" | quorate put counter 2>/dev/null
+echo "made it $n, under fence $QUORATE_FENCE"
+END
+chmod +x add-one
+as alice "echo 0 | quorate put counter"
+as alice "for i in 1 2 3 4; do quorate lock counter -- ./add-one & done; wait"
+printed "made it 4"
+
+scene "One node freezes, and nobody notices. With two gone, the error names them."
+net pause net n1
+as bob "quorate get counter"
+net kill net n2
+as bob "quorate get counter --timeout 1s" 69
+net resume net n1
+net start net n2
+
+scene "A node hands out false key shares. It is named, and bypassed."
+net up net --cheat n4=bad-share
+net pause net n1
+note "n1 is held back for a second, so that the liar's share is needed"
+(sleep 1 && quorate-testnet resume net n1) &
+as bob "quorate get prod/db-password"
+printed "n4 gave a false key share"
+printed $secret
+wait
+
+scene "Every access is on the record, and so is every denial."
+as alice "quorate audit log --name prod/"
+printed denied
+
+cat <<END
+
+That was the tour, and its swarm is being stopped. To keep one running:
+
+    export PATH="$root/bin:\$PATH"
+    quorate-testnet up ~/quorate-net
+    export QUORATE_HOME=~/quorate-net/alice
+    echo hello | quorate put greeting && quorate get greeting
+    quorate-testnet down ~/quorate-net
+END

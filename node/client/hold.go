@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -107,7 +108,7 @@ func (h *Hold) resume() {
 	h.turn <- struct{}{}
 }
 
-// inTurn runs f in the keeper's place.
+// inTurn runs f in the keeper's place, unless ctx has ended or the hold was released.
 func (h *Hold) inTurn(ctx context.Context, f func() error) error {
 	select {
 	case <-h.turn:
@@ -118,9 +119,9 @@ func (h *Hold) inTurn(ctx context.Context, f func() error) error {
 			return ctx.Err()
 		}
 	}
-	if h.inner == nil {
+	if h.inner == nil || ctx.Err() != nil {
 		h.turn <- struct{}{}
-		return context.Cause(h.ctx)
+		return cmp.Or(context.Cause(h.ctx), ctx.Err())
 	}
 	h.stopKeeper()
 	<-h.kept

@@ -28,12 +28,13 @@ type Invite struct {
 
 // Token returns the invite to a swarm, as text.
 func Token(r *roster.Roster) string {
-	swarm := r.Swarm()
-	invite := &wire.Invite{Swarm: swarm[:]}
+	swarm, invite := r.Swarm(), &wire.Invite{}
 	for _, m := range r.Members() {
 		invite.Members = append(invite.Members, &wire.Member{Name: m.Name, Key: m.Key[:], Address: m.Address})
 	}
-	return tokenPrefix + base64.RawURLEncoding.EncodeToString(wire.Encode(invite))
+	// The swarm's id comes last, so that a token that was cut short lacks it.
+	encoded := append(wire.Encode(invite), wire.Encode(&wire.Invite{Swarm: swarm[:]})...)
+	return tokenPrefix + base64.RawURLEncoding.EncodeToString(encoded)
 }
 
 // ParseToken undoes [Token].

@@ -38,7 +38,7 @@ func (s *swarm) shares(capsule *threshold.Capsule) (shares []threshold.Share) {
 
 // reveals reports whether data holds a secret, raw or as a program would print it.
 func reveals(data, secret []byte) bool {
-	spellings := []string{string(secret), hex.EncodeToString(secret), strings.Trim(fmt.Sprint(secret), "[]"), strings.Trim(strconv.Quote(string(secret)), `"`)}
+	spellings := []string{string(secret), hex.EncodeToString(secret), strings.Trim(fmt.Sprintf("%d", secret), "[]"), strings.Trim(strconv.Quote(string(secret)), `"`)}
 	for skip := range 3 { // base64 depends on where in a longer text the secret starts
 		whole := secret[skip:]
 		spellings = append(spellings, base64.StdEncoding.EncodeToString(whole[:len(whole)/3*3]))

@@ -49,7 +49,7 @@ func (a *app) init() *cobra.Command {
 				return err
 			}
 			say("founded the swarm. Move %s offline: with the nodes' data it opens everything, off the record", founding.RecoveryFile)
-			say("nobody has a ticket yet, you included; see `quorate user add` and `quorate grant`")
+			say("nobody may read or write yet, you included; see `quorate user add` and `quorate grant`")
 			return nil
 		},
 	}

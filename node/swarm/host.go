@@ -115,7 +115,9 @@ func (d *Dialer) Connect(ctx context.Context, m roster.Member) (network.Conn, er
 	}
 	id := PeerID(m.Key)
 	d.book.pinned.Store(id, address)
-	conn, err := d.network.DialPeer(network.WithForceDirectDial(ctx, "member"), id)
+	// A forced direct dial would pass it by too, but panics if the dialer is closed under it.
+	d.network.Backoff().Clear(id)
+	conn, err := d.network.DialPeer(ctx, id)
 	if failed, ok := errors.AsType[*libp2pswarm.DialError](err); ok && len(failed.DialErrors) > 0 {
 		err = failed.DialErrors[0].Cause
 	}

@@ -29,7 +29,7 @@ func main() {
 	var a app
 	cobra.EnableCommandSorting = false
 	root := cli.Group("quorate", "Locks, secrets and files on machines that you do not fully trust",
-		a.put(), a.get(), a.ls(), a.rm(), a.history(), a.lock(),
+		a.put(), a.get(), a.ls(), a.rm(), a.history(), a.lock(), a.locks(), a.unlock(),
 		a.id(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.status(), a.audit())
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")

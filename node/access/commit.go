@@ -22,18 +22,14 @@ const (
 	linger = 10 * time.Millisecond
 	// maxPending is the size of the output at which the core takes no more input.
 	maxPending = 1 << 20
-	// headroom is how far the counter may run between two syncs of its ceiling.
-	headroom = 1 << 20
 	// minReplay is the least of the journal that lies between two checkpoints.
 	minReplay = 1 << 20
 )
 
 // committer is the state of the one goroutine that writes batches.
 type committer struct {
-	writer  *journal.Writer
-	ceiling wire.Ceiling
-	life    wire.Life
-	replay  int // bytes of journal until the next checkpoint
+	writer *journal.Writer
+	replay int // bytes of journal until the next checkpoint
 }
 
 type batch struct {
@@ -68,13 +64,12 @@ func (s *Service) Run(ctx context.Context) error {
 
 	s.mu.Lock()
 	s.stopped = true
+	s.core.Close()
 	last := s.takeBatch(true)
-	// A node that is still quiet must stay so after a reboot, as if it had crashed.
-	s.committer.life.Closed = !s.core.Quiet()
 	err = errors.Join(err, syncErr, s.disk.err)
 	s.mu.Unlock()
 	if err == nil {
-		err = s.commit(ctx, last, store.Op{Key: lifeKey, Value: wire.Encode(&s.committer.life)})
+		err = s.commit(ctx, last)
 	}
 
 	s.mu.Lock()
@@ -121,7 +116,7 @@ func (s *Service) commitOften(ctx context.Context) error {
 			since = now.Mono
 		}
 		var b batch
-		if pending.Awaited() || s.full() || since != 0 && now.Mono >= since+linger {
+		if pending.Awaited() || pending.Durable || s.full() || since != 0 && now.Mono >= since+linger {
 			b, since = s.takeBatch(false), 0
 		} else if since != 0 {
 			due = min(due, since+linger)
@@ -143,8 +138,7 @@ func (s *Service) commitOften(ctx context.Context) error {
 func (s *Service) full() bool { return s.core.Pending().Size+s.disk.filling.reserved >= maxPending }
 
 // commit makes a batch as durable as it must be, and only then sends its answers.
-// Further ops are written with it, and synced.
-func (s *Service) commit(ctx context.Context, b batch, further ...store.Op) error {
+func (s *Service) commit(ctx context.Context, b batch) error {
 	c := &s.committer
 	if len(b.writes.blobs) > 0 {
 		err := s.whileFull(ctx, func() error {
@@ -160,10 +154,9 @@ func (s *Service) commit(ctx context.Context, b batch, further ...store.Op) erro
 	}
 
 	sealed, deliveries := b.out.Seal(c.writer, clock.Now().Wall)
-	ops, durable := b.writes.ops(), b.out.Durable || len(further) > 0
-	if needs := b.out.Needs; needs.Clock >= c.ceiling.Clock || needs.LeaseMs > c.ceiling.LeaseMs {
-		c.ceiling.Clock, c.ceiling.LeaseMs = needs.Clock+headroom, max(c.ceiling.LeaseMs, needs.LeaseMs)
-		ops, durable = append(ops, store.Op{Key: ceilingKey, Value: wire.Encode(&c.ceiling)}), true
+	ops, durable := b.writes.ops(), b.out.Durable
+	if b.out.Ceiling != nil {
+		ops = append(ops, store.Op{Key: ceilingKey, Value: wire.Encode(b.out.Ceiling)})
 	}
 	for _, op := range ops {
 		durable = durable || len(op.Value) >= store.LargeValueSize // a power cut could tear it
@@ -176,7 +169,10 @@ func (s *Service) commit(ctx context.Context, b batch, further ...store.Op) erro
 		ops, c.replay = append(ops, store.Op{Key: checkpointKey, Value: encoded}), max(minReplay, 4*len(encoded))
 		durable = durable || len(encoded) >= store.LargeValueSize
 	}
-	if err := s.write(ctx, append(ops, further...)); err != nil {
+	if b.out.Life != nil {
+		ops = append(ops, store.Op{Key: lifeKey, Value: wire.Encode(b.out.Life)})
+	}
+	if err := s.write(ctx, ops); err != nil {
 		return err
 	}
 	if durable {

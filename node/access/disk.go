@@ -5,10 +5,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -16,6 +18,7 @@ import (
 const (
 	objectPrefix  = 'o' // then the name
 	copyPrefix    = 'v' // then the name, a zero byte, the version and its hash
+	overPrefix    = 'x' // then the name, a zero byte and the request's id
 	journalPrefix = 'j' // then the batch's number
 )
 
@@ -44,6 +47,7 @@ type disk struct {
 type writes struct {
 	objects  map[string]*wire.Object
 	copies   map[string]*wire.Copy // by key
+	over     map[string]bool       // by key
 	blobs    [][]byte              // to be appended from offset start on
 	start    uint64
 	end      uint64
@@ -51,7 +55,7 @@ type writes struct {
 }
 
 func newWrites(offset uint64) *writes {
-	return &writes{objects: map[string]*wire.Object{}, copies: map[string]*wire.Copy{}, start: offset, end: offset}
+	return &writes{objects: map[string]*wire.Object{}, copies: map[string]*wire.Copy{}, over: map[string]bool{}, start: offset, end: offset}
 }
 
 func openDisk(s *store.Store, path string) (*disk, error) {
@@ -81,6 +85,9 @@ func (w *writes) ops() []store.Op {
 	}
 	for key, c := range w.copies {
 		ops = append(ops, store.Op{Key: []byte(key), Value: wire.Encode(c)})
+	}
+	for key := range w.over {
+		ops = append(ops, store.Op{Key: []byte(key)})
 	}
 	for name, o := range w.objects {
 		ops = append(ops, store.Op{Key: objectKey(name), Value: wire.Encode(o)})
@@ -212,3 +219,21 @@ func (d *disk) blob(offset uint64, size uint32) []byte {
 	d.fail(err)
 	return blob
 }
+
+func overKey(name string, id lock.ID) []byte {
+	return number(slices.Concat([]byte{overPrefix}, []byte(name), []byte{0}, id.Session[:]), id.Request)
+}
+
+func (d *disk) Over(name string, id lock.ID) bool {
+	key := overKey(name, id)
+	if d.filling.over[string(key)] || d.writing.over[string(key)] {
+		return true
+	}
+	_, err := d.store.Get(key)
+	if !errors.Is(err, store.ErrNotFound) {
+		d.fail(err)
+	}
+	return err == nil
+}
+
+func (d *disk) SetOver(name string, id lock.ID) { d.filling.over[string(overKey(name, id))] = true }

@@ -82,48 +82,35 @@ func Start(config Config) (*Service, error) {
 }
 
 func (s *Service) recover() error {
-	c := &s.committer
 	boot, err := clock.Boot()
 	if err != nil {
 		return fmt.Errorf("tell this boot of the machine from the last: %w", err)
 	}
-	var life wire.Life
+	stored := access.Stored{Life: new(wire.Life), Ceiling: new(wire.Ceiling)}
 	var checkpoint wire.Checkpoint
-	lived, err := load(s.Store, lifeKey, &life)
-	_, ceilingErr := load(s.Store, ceilingKey, &c.ceiling)
+	_, lifeErr := load(s.Store, lifeKey, stored.Life)
+	_, ceilingErr := load(s.Store, ceilingKey, stored.Ceiling)
 	_, checkpointErr := load(s.Store, checkpointKey, &checkpoint)
-	if err := errors.Join(err, ceilingErr, checkpointErr); err != nil {
+	if err := errors.Join(lifeErr, ceilingErr, checkpointErr); err != nil {
 		return err
 	}
-	past := lock.NewPast(&checkpoint)
-	if s.Journal, err = openJournal(s.Store, s.Log, checkpoint.Next, past); err != nil {
+	stored.Past = lock.NewPast(&checkpoint)
+	if s.Journal, err = openJournal(s.Store, s.Log, checkpoint.Next, stored.Past); err != nil {
 		return err
 	}
 
-	now := clock.Now()
-	how := lock.Restart{SameClock: life.Boot == boot}
-	if how.SameClock {
-		how.Quiet = time.Duration(life.QuietUntilMs)*time.Millisecond - now.Mono
-	} else if lived && !life.Closed {
-		how.Lost = &c.ceiling
-	}
 	r := s.Keeper.Roster()
 	var quiet time.Duration
 	s.core, quiet = access.Start(access.Config{
 		Roster: r, Checker: s.Checker, Share: s.Share, Disk: s.disk, Rand: rand.Reader, Tamper: s.Tamper,
-	}, now, past, how)
+	}, clock.Now(), boot, stored)
 	if quiet > 0 {
 		s.Log.Warn("the machine went down without warning, so this node grants nothing until its old leases are over", "wait", quiet.Round(time.Millisecond))
-		c.life.QuietUntilMs = (now.Mono + quiet).Milliseconds() + 1
-	} else if len(s.core.Checkpoint().Grants) == 0 {
-		c.ceiling.LeaseMs = 0
 	}
-
 	var incarnation [8]byte
 	rand.Read(incarnation[:])
-	c.writer = journal.NewWriter(r.Notary(), s.Key, s.Self, binary.BigEndian.Uint64(incarnation[:]))
-	c.life.Boot = boot
-	return s.commit(context.Background(), s.takeBatch(true), store.Op{Key: lifeKey, Value: wire.Encode(&c.life)})
+	s.committer.writer = journal.NewWriter(r.Notary(), s.Key, s.Self, binary.BigEndian.Uint64(incarnation[:]))
+	return s.commit(context.Background(), s.takeBatch(true))
 }
 
 // input runs f on the core, unless the service has stopped, and wakes the committer.

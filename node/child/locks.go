@@ -63,3 +63,23 @@ func (l *Locks) Release(ctx context.Context) error {
 	}
 	return errors.Join(errs...)
 }
+
+// Done reports whether a run with that key has succeeded under each of the locks.
+func (l *Locks) Done(ctx context.Context, key string) (bool, error) {
+	for _, hold := range l.holds {
+		if done, err := hold.Done(ctx, key); err != nil || !done {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// MarkDone records under each of the locks that the run with that key has succeeded.
+func (l *Locks) MarkDone(ctx context.Context, key string) error {
+	for _, hold := range l.holds {
+		if err := hold.MarkDone(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}

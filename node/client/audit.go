@@ -27,8 +27,8 @@ type AuditQuery struct {
 // AuditEntry is one operation.
 type AuditEntry struct {
 	Time time.Time `json:"time"`
-	// Op is lock, read, write, delete, settle, list or history, or a change of the
-	// roster: init, user-add, user-rm, grant or revoke.
+	// Op is lock, read, write, delete, settle, list, history, locks, unlock or once,
+	// or a change of the roster: init, user-add, user-rm, grant or revoke.
 	Op   string `json:"op"`
 	Name string `json:"name"`
 	User string `json:"user"`

@@ -78,7 +78,6 @@ type Client struct {
 	options Options
 	home    home.Home
 	dialer  *swarm.Dialer
-	session journal.Session
 	sender  *journal.Sender
 	caller  *caller.Caller
 	links   []*link
@@ -126,9 +125,12 @@ func Open(ctx context.Context, options Options) (*Client, error) {
 
 func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, connection receipt.PublicKey, r *roster.Roster) *Client {
 	c := &Client{
-		options: options, home: h, dialer: dialer, session: journal.SessionOf(key.Public(), connection),
+		options: options, home: h, dialer: dialer,
 		sender: journal.NewSender(r.Notary(), key, connection),
-		caller: &caller.Caller{Key: key, Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(r.Quorums()), Patience: options.patience()},
+		caller: &caller.Caller{
+			Key: key, Session: journal.SessionOf(key.Public(), connection),
+			Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(r.Quorums()), Patience: options.patience(),
+		},
 		outbox: outbox{wake: make(chan struct{}, 1)},
 		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
 	}

@@ -36,6 +36,10 @@ func Lease(d time.Duration) LockOption { return func(t *caller.Terms) { t.Lease 
 // Try fails with [ErrBusy] rather than wait for a holder.
 func Try() LockOption { return func(t *caller.Terms) { t.Try = true } }
 
+// Durable drops the lease once the lock is entered. The hold then outlives the client
+// and every outage, until [Hold.Release], [Client.Close] or [Client.ForceUnlock].
+func Durable() LockOption { return func(t *caller.Terms) { t.Durable = true } }
+
 // Hold is a lock that the client is in. It is renewed until [Hold.Release], and is
 // safe for concurrent use.
 type Hold struct {

@@ -15,8 +15,6 @@ import (
 	"github.com/multiformats/go-multistream"
 
 	"github.com/quorate/quorate/node/swarm"
-	"github.com/quorate/quorate/protocols/caller"
-	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -178,22 +176,13 @@ func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
 	if len(frame.Answers) == 0 {
 		return nil
 	}
-	head, err := c.caller.Checker.Head(frame.Head)
-	if err != nil || head.Node != uint32(l.node) {
-		return errors.New("it sent a reply that it did not sign")
+	events, err := c.caller.Accept(l.node, frame)
+	if err != nil {
+		return err
 	}
-	c.caller.Outlook.Heard(head)
 	l.mu.Lock()
-	l.epoch = max(l.epoch, roster.Epoch(head.Epoch))
+	l.epoch = max(l.epoch, roster.Epoch(events[0].Head.Epoch))
 	l.mu.Unlock()
-	events := make([]caller.Event, len(frame.Answers))
-	for i, a := range frame.Answers {
-		s, err := journal.Open(head, &wire.Receipt{Head: frame.Head, Record: a.Record, Index: a.Index, Path: a.Path})
-		if err != nil || string(s.Reply.Session) != string(c.session[:]) {
-			return errors.New("it sent a reply that it did not sign for this client")
-		}
-		events[i] = caller.Event{Statement: s, Extra: a.Extra}
-	}
 	c.route(events)
 	c.outbox.answered(l.node)
 	return nil

@@ -156,25 +156,28 @@ func (c *Client) History(ctx context.Context, name string) ([]Version, error) {
 // with prefix and that the user may read. It takes no locks, so it is no snapshot.
 // An error is the last thing that it yields.
 func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Version, error] {
-	return func(yield func(Version, error) bool) {
-		if err := c.list(ctx, prefix, func(r history.Record) bool { return yield(c.version(r), nil) }); err != nil {
-			yield(Version{}, err)
+	return listed(ctx, c, prefix, c.version, func(p caller.Port, prefix string, visit func(history.Record) bool) error {
+		if err := c.refresh(ctx); err != nil {
+			return err
 		}
-	}
+		return c.caller.List(p, prefix, visit)
+	})
 }
 
-func (c *Client) list(ctx context.Context, prefix string, visit func(history.Record) bool) error {
-	prefix, err := names.CleanPrefix(prefix)
-	if err != nil {
-		return err
+// listed yields what an operation on a prefix visits, and then its error.
+func listed[In, Out any](ctx context.Context, c *Client, prefix string, convert func(In) Out, list func(caller.Port, string, func(In) bool) error) iter.Seq2[Out, error] {
+	return func(yield func(Out, error) bool) {
+		prefix, err := names.CleanPrefix(prefix)
+		var p *port
+		if err == nil {
+			p, err = c.newPort(ctx)
+		}
+		if err == nil {
+			defer p.close()
+			err = list(p, prefix, func(item In) bool { return yield(convert(item), nil) })
+		}
+		if err != nil {
+			yield(*new(Out), err)
+		}
 	}
-	if err := c.refresh(ctx); err != nil {
-		return err
-	}
-	p, err := c.newPort(ctx)
-	if err != nil {
-		return err
-	}
-	defer p.close()
-	return c.caller.List(p, prefix, visit)
 }

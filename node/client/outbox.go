@@ -32,7 +32,7 @@ type outbox struct {
 func (o *outbox) add(messages ...journal.Outgoing) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.messages) == 0 {
+	if len(o.messages) == 0 && len(messages) > 0 {
 		signal(o.wake)
 	}
 	o.messages = append(o.messages, messages...)

@@ -11,7 +11,6 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
-	"github.com/quorate/quorate/protocols/wire"
 )
 
 // maxUnheard is how many of one node's replies an operation may have waiting. Only
@@ -121,10 +120,8 @@ func (c *Client) route(events []caller.Event) {
 			p.events = append(p.events, e)
 			p.unheard[e.Node]++
 			signal(p.wake)
-		case p == nil && e.Reply.GetCancel() != nil:
-			// The node missed the release, and somebody is waiting.
-			release := &wire.Message{Id: e.Reply.Id, Kind: &wire.Message_Release{Release: &wire.Release{Entered: true}}}
-			c.outbox.add(journal.Outgoing{To: quorum.Only(e.Node), Message: release})
+		case p == nil:
+			c.outbox.add(caller.Stray(e)...)
 		}
 	}
 }

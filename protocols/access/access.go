@@ -44,6 +44,10 @@ type Disk interface {
 	Copies(name string, first uint64, visit func(version uint64, c *wire.Copy) bool)
 	Capsule(*wire.Copy) []byte
 	Body(*wire.Copy) []byte
+
+	// Over reports whether a request on a name was ended for good.
+	Over(name string, id lock.ID) bool
+	SetOver(name string, id lock.ID)
 }
 
 // Config is what a core is made of.
@@ -61,27 +65,13 @@ type Config struct {
 // Core is the state of one incarnation of a node. It is not safe for concurrent use.
 type Core struct {
 	Config
-	table  *lock.Table
-	shares *lru.Cache[string, []byte] // by the capsule's digest; never on disk
-	now    vclock.Instant
-	cause  *wire.Record // the input, until it is journaled
-	out    Output
-}
-
-// Start opens an incarnation on what the journal says of the last, and returns
-// how long the node will grant nothing.
-func Start(config Config, now vclock.Instant, past *lock.Past, how lock.Restart) (*Core, time.Duration) {
-	shares, err := lru.New[string, []byte](cachedShares)
-	if err != nil {
-		panic(err) // only for a size below one
-	}
-	c := &Core{Config: config, shares: shares}
-	c.table = lock.NewTable((*host)(c), config.Checker)
-	quiet := c.table.Restore(now, past, how)
-	started := &wire.Started{Core: Version, Clock: c.table.Clock(), QuietMs: uint32(quiet.Milliseconds())}
-	c.input(now, &wire.Record{Kind: &wire.Record_Started{Started: started}})
-	c.journalCause()
-	return c, quiet
+	table   *lock.Table
+	shares  *lru.Cache[string, []byte] // by the capsule's digest; never on disk
+	now     vclock.Instant
+	cause   *wire.Record // the input, until it is journaled
+	out     Output
+	life    *wire.Life
+	ceiling *wire.Ceiling
 }
 
 // input starts on an input, which is journaled before the first decision that
@@ -147,6 +137,3 @@ func (c *Core) SetRoster(now vclock.Instant, r *roster.Roster) {
 
 // Checkpoint returns the lock state that follows from all records so far.
 func (c *Core) Checkpoint() *wire.Checkpoint { return c.table.Checkpoint() }
-
-// Quiet reports whether the node still waits out leases that it may have forgotten.
-func (c *Core) Quiet() bool { return c.table.Quiet() }

@@ -34,7 +34,8 @@ func (h *host) Grant(p *lock.Party, g *wire.Grant, content bool) {
 			extra.Body = c.Disk.Body(stored)
 		}
 	}
-	c.out.Needs.LeaseMs = max(c.out.Needs.LeaseMs, g.LeaseMs)
+	c.cover(g.LeaseMs)
+	c.out.Durable = c.out.Durable || g.Durable
 	c.answer(p.Session, reply, extra)
 }
 
@@ -50,6 +51,7 @@ func (h *host) Cancel(p *lock.Party, cancel *wire.Cancel) {
 	(*Core)(h).answer(p.Session, reply, nil)
 }
 
-func (h *host) Ended(p *lock.Party) {
+func (h *host) Ended(p *lock.Party, g *wire.Grant) {
+	h.out.Durable = h.out.Durable || g.Durable
 	(*Core)(h).journal(&wire.Record{Kind: &wire.Record_Ended{Ended: &wire.Ended{Session: p.Session[:], Id: p.Request}}})
 }

@@ -21,9 +21,9 @@ func RightsFor(action wire.Action) roster.Rights {
 		return roster.Lock
 	case wire.Action_READ, wire.Action_LIST, wire.Action_HISTORY:
 		return roster.Read
-	case wire.Action_WRITE, wire.Action_DELETE:
+	case wire.Action_WRITE, wire.Action_DELETE, wire.Action_UNLOCK:
 		return roster.Write
-	case wire.Action_SETTLE:
+	case wire.Action_SETTLE, wire.Action_LOCKS:
 		return anyUse
 	}
 	return 0
@@ -32,7 +32,7 @@ func RightsFor(action wire.Action) roster.Rights {
 // denial is the lack of each of these rights.
 type denial roster.Rights
 
-func (d denial) Error() string { return "lacks " + roster.Rights(d).String() }
+func (d denial) Error() string { return "the user lacks the " + roster.Rights(d).String() + " right" }
 
 var errAction = errors.New("the message does not go with its action")
 
@@ -59,6 +59,9 @@ func (c *Core) handle(p *lock.Party, m *wire.Message, extra *wire.Extra) error {
 	}
 	switch kind := m.Kind.(type) {
 	case *wire.Message_Request:
+		if kind.Request.Held && c.Disk.Over(p.Name, p.ID) {
+			return lock.ErrForced
+		}
 		return c.table.Request(*p, kind.Request, extra.GetReceipts())
 	case *wire.Message_Endorse:
 		return c.endorse(p, kind.Endorse, extra)
@@ -73,23 +76,36 @@ func (c *Core) handle(p *lock.Party, m *wire.Message, extra *wire.Extra) error {
 	case *wire.Message_Walk:
 		c.walk(p, kind.Walk)
 	case *wire.Message_List:
-		c.list(p, kind.List)
+		if p.Action == wire.Action_LOCKS {
+			c.survey(p, kind.List)
+		} else {
+			c.list(p, kind.List)
+		}
+	case *wire.Message_End:
+		return c.end(p, kind.End, extra)
 	}
 	return nil
 }
 
 // authorize checks the name, and the ticket for the action that the message claims.
 func (c *Core) authorize(p *lock.Party, m *wire.Message) error {
-	clean, scope := names.Clean, p.Name
+	valid, scope := names.Valid(p.Name), p.Name
 	if m.GetList() != nil {
-		clean, scope = names.CleanPrefix, names.Folder(p.Name)
+		prefix, err := names.CleanPrefix(p.Name)
+		valid, scope = err == nil && prefix == p.Name, names.Folder(p.Name)
 	}
-	if name, err := clean(p.Name); err != nil || name != p.Name {
+	if !valid {
 		p.Name = "" // so that the audit log holds only proper names
 		return errors.New("the name is not valid, or not in normal form")
 	}
-	if !fits(m) {
+	user := c.Roster.User(p.Key)
+	switch {
+	case !fits(m):
 		return errAction
+	case p.Action == wire.Action_SETTLE && releases(p, m.GetEnd()) && c.Roster.NameOf(p.Key) != roster.Stranger,
+		p.Action == wire.Action_LOCKS && user.MayWithin(anyUse, scope, c.now.Wall),
+		(p.Action == wire.Action_LOCKS || p.Action == wire.Action_UNLOCK) && user != nil && user.Admin:
+		return nil
 	}
 	return c.require(p, RightsFor(p.Action), scope)
 }
@@ -114,7 +130,9 @@ func fits(m *wire.Message) bool {
 	case *wire.Message_Peek, *wire.Message_Walk:
 		return is(wire.Action_READ, wire.Action_HISTORY, wire.Action_LIST)
 	case *wire.Message_List:
-		return is(wire.Action_LIST)
+		return is(wire.Action_LIST, wire.Action_LOCKS)
+	case *wire.Message_End:
+		return is(wire.Action_SETTLE, wire.Action_UNLOCK)
 	}
 	return false
 }
@@ -122,9 +140,11 @@ func fits(m *wire.Message) bool {
 func (c *Core) refuse(p *lock.Party, err error) {
 	refusal := &wire.Refusal{Cause: wire.Refusal_INVALID, Detail: err.Error()}
 	if missing, ok := errors.AsType[denial](err); ok {
-		refusal = &wire.Refusal{Cause: wire.Refusal_DENIED, Right: uint32(missing)}
+		refusal.Cause, refusal.Right = wire.Refusal_DENIED, uint32(missing)
 	} else if errors.Is(err, lock.ErrNoGrant) {
 		refusal.Cause = wire.Refusal_NO_GRANT
+	} else if errors.Is(err, lock.ErrForced) {
+		refusal.Cause = wire.Refusal_FORCED
 	}
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Refusal{Refusal: refusal}

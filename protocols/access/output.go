@@ -15,13 +15,13 @@ const budget = 1 << 20
 // core has set on the [Disk], must be written before any of its answers is sent,
 // and outputs must be sent in order.
 type Output struct {
-	// Durable says that it must also be synced first: it holds a share or a head.
+	// Durable says that it must also be synced first.
 	Durable bool
-	// Needs is what the node's synced ceiling must reach first.
-	Needs struct {
-		Clock   uint64
-		LeaseMs uint32
-	}
+	// Life and Ceiling, if set, are to be written with it, for the next start.
+	Life    *wire.Life
+	Ceiling *wire.Ceiling
+	// Clock is the node's counter after it.
+	Clock uint64
 	// Size is roughly the memory that it holds, in bytes.
 	Size int
 
@@ -47,8 +47,9 @@ func (c *Core) Pending() *Output { return &c.out }
 
 // Take returns the output so far, and starts the next.
 func (c *Core) Take() Output {
+	c.cover(0)
 	out := c.out
-	out.Needs.Clock, out.epoch = c.table.Clock(), c.Roster.Epoch()
+	out.Clock, out.epoch = c.table.Clock(), c.Roster.Epoch()
 	c.out = Output{records: make([][]byte, 0, len(out.records)), answers: make([]answer, 0, len(out.answers))}
 	return out
 }
@@ -67,7 +68,7 @@ func (o *Output) Seal(w *journal.Writer, wall int64) (batches []journal.Sealed, 
 		for size := 0; end < len(o.records) && size < budget; end++ {
 			size += len(o.records[end])
 		}
-		sealed := w.Seal(o.records[first:end], o.Needs.Clock, wall, o.epoch)
+		sealed := w.Seal(o.records[first:end], o.Clock, wall, o.epoch)
 		batches = append(batches, sealed)
 
 		type filling struct {

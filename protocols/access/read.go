@@ -7,6 +7,7 @@ import (
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/lock"
+	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -98,7 +99,7 @@ func (c *Core) walk(p *lock.Party, w *wire.Walk) {
 // list serves one page of heads. A page that is not full is the last.
 func (c *Core) list(p *lock.Party, l *wire.List) {
 	extra := &wire.Extra{}
-	c.Disk.Objects(p.Name, l.After, func(name string, o *wire.Object) bool {
+	c.Disk.Objects(p.Name, max(string(l.After), names.PastMarkers), func(name string, o *wire.Object) bool {
 		extra.Listing = append(extra.Listing, &wire.Listed{Name: name, Head: o.Head, Record: o.GetCopy().GetRecord()})
 		return len(extra.Listing) < Page
 	})

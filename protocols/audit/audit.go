@@ -31,8 +31,12 @@ const (
 	Incomplete = "incomplete"
 )
 
-// Ops are the words for operations: those of users, then those of admins.
-var Ops = []string{"lock", "read", "write", "delete", "settle", "list", "history", "init", "user-add", "user-rm", "grant", "revoke"}
+// Ops are the words for operations: one for each [wire.Action] in order, one for
+// the markers of once-only runs, and those of admins.
+var Ops = []string{
+	"lock", "read", "write", "delete", "settle", "list", "history", "locks", "unlock",
+	"once", "init", "user-add", "user-rm", "grant", "revoke",
+}
 
 // CheckOp says what is wrong, if anything, with the operation that a query asks for.
 func CheckOp(op string) error {
@@ -56,9 +60,7 @@ type Search struct {
 // NewSearch starts on a user's query, if the user may audit any of its scope.
 func NewSearch(r *roster.Roster, reader *roster.User, query *wire.Query, wall int64) (*Search, error) {
 	scope := cmp.Or(query.Scope, names.Everything)
-	if !slices.ContainsFunc(reader.Tickets(wall), func(t roster.Ticket) bool {
-		return t.Rights&roster.Audit != 0 && (names.Covers(t.Scope, scope) || names.Covers(scope, t.Scope))
-	}) {
+	if !reader.MayWithin(roster.Audit, scope, wall) {
 		return nil, reader.Denial(roster.Audit, scope)
 	}
 	return &Search{roster: r, query: query, reader: reader, wall: wall, open: map[key]*operation{}}, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -43,13 +44,13 @@ type sighting struct {
 
 type operation struct {
 	op, name, user string
-	group          string        // of a shared lock
+	detail         string        // the group of a shared lock, or the key of a marker
 	right          roster.Rights // that was missing
 	sightings      []sighting
 }
 
 func sight(r *wire.Reply) (op string, s sighting) {
-	if r.Action > wire.Action_ACTION_UNSPECIFIED && r.Action <= wire.Action_HISTORY {
+	if r.Action > wire.Action_ACTION_UNSPECIFIED && r.Action <= wire.Action_UNLOCK {
 		op = Ops[r.Action-1]
 	}
 	switch kind := r.Kind.(type) {
@@ -65,15 +66,17 @@ func sight(r *wire.Reply) (op string, s sighting) {
 		}
 	case *wire.Reply_Stored:
 		s.stage, s.version, s.fence = done, kind.Stored.GetVersion(), kind.Stored.GetFence()
-	case *wire.Reply_Peeked, *wire.Reply_Served:
+	case *wire.Reply_Peeked, *wire.Reply_Served, *wire.Reply_Over:
 		if s.stage = admitted; r.Action == wire.Action_SETTLE {
-			op = "" // ciphertext, fetched for another operation
+			op = "" // housekeeping for another operation
+		} else if r.GetOver() != nil {
+			s.stage = done
 		}
 	}
 	switch {
 	case r.Share != nil:
 		return "read", sighting{stage: done, version: r.Share.Version}
-	case s.stage == admitted && (op == "lock" || op == "list" || op == "history"):
+	case s.stage == admitted && (op == "lock" || op == "list" || op == "history" || op == "locks"):
 		s.stage = done
 	}
 	return op, s
@@ -81,7 +84,13 @@ func sight(r *wire.Reply) (op string, s sighting) {
 
 func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
 	op, seen := sight(r)
-	if op == "" || len(r.Session) != len(journal.Session{}) || !s.wants(op, r.Name, r.User) {
+	name, once := names.SplitMarker(r.Name)
+	if once != "" && op == "write" {
+		op = "once"
+	} else if once != "" && op == "history" {
+		op = "" // the look at a marker is part of the lock
+	}
+	if op == "" || len(r.Session) != len(journal.Session{}) || !s.wants(op, name, r.User) {
 		return
 	}
 	seen.node, seen.wall = node, wall
@@ -93,12 +102,14 @@ func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
 	if o == nil || op == "read" && seen.stage == done && o.isOtherRead(seen) {
 		// The reply's strings point into its batch, which must not be kept.
 		k.name, k.user = strings.Clone(k.name), strings.Clone(k.user)
-		o = &operation{op: op, name: strings.Clone(r.Name), user: k.user}
+		o = &operation{op: op, name: strings.Clone(name), user: k.user}
 		s.open[k], s.all = o, append(s.all, o)
 	}
 	o.right = cmp.Or(o.right, roster.Rights(r.GetRefusal().GetRight()))
 	if group := r.GetGrant().GetGroup(); group != "" && op == "lock" {
-		o.group = "group " + group
+		o.detail = "group " + group
+	} else if once != "" {
+		o.detail = "key " + once
 	}
 	if !slices.ContainsFunc(o.sightings, func(had sighting) bool {
 		return had.node == node && had.stage >= seen.stage && (seen.stage < done || had.version == seen.version && had.fence == seen.fence)
@@ -159,7 +170,7 @@ func (o *operation) line(r *roster.Roster) *wire.Line {
 	l, most := o.furthest(top)
 	switch {
 	case top == done && quorums.IsQuorum(most):
-		l.Outcome, l.Detail = OK, o.group
+		l.Outcome, l.Detail = OK, o.detail
 	case top == denied || quorums.Blocks(at(denied)):
 		l.Outcome, l.Detail, l.Nodes = Denied, "lacks the "+o.right.String()+" right", uint64(at(denied)|at(done))
 		// A node that had not heard of a revocation. Even its one share must show.

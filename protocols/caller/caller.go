@@ -48,6 +48,7 @@ type Port interface {
 // Caller is what the operations of one session share. It is safe for concurrent use.
 type Caller struct {
 	Key     receipt.Key
+	Session journal.Session
 	Checker *journal.Checker
 	Outlook *Outlook
 	// Patience is how long nodes may be silent before they count as missing.
@@ -130,6 +131,15 @@ func (r *refusals) note(s journal.Statement) bool {
 	return true
 }
 
+func (r *refusals) with(cause wire.Refusal_Cause) (nodes quorum.Set) {
+	for n := range r.nodes.Nodes() {
+		if r.by[n].Reply.GetRefusal().Cause == cause {
+			nodes |= quorum.Only(n)
+		}
+	}
+	return nodes
+}
+
 // outdated forgets, and returns, the nodes that refused under an older roster.
 func (r *refusals) outdated(epoch roster.Epoch) (nodes quorum.Set) {
 	for n := range r.nodes.Nodes() {
@@ -147,18 +157,19 @@ func (c *call) refused(r *refusals) error {
 		return nil
 	}
 	current := c.port.Roster()
-	var denied quorum.Set
-	var right roster.Rights
+	if c.quorums.HasHonest(r.with(wire.Refusal_FORCED)) {
+		return fault.New(fault.ErrLockLost, "the lock on %q was ended with `quorate unlock --force`; see `quorate audit log --op unlock`", c.name)
+	}
 	var reasons []string
+	denials := map[uint32]quorum.Set{}
 	for n := range r.nodes.Nodes() {
 		refusal := r.by[n].Reply.GetRefusal()
 		if refusal.Cause == wire.Refusal_DENIED {
-			denied, right = denied|quorum.Only(n), roster.Rights(refusal.Right)
+			if denials[refusal.Right] |= quorum.Only(n); c.quorums.HasHonest(denials[refusal.Right]) {
+				return current.User(c.Key.Public()).Denial(roster.Rights(refusal.Right), c.name)
+			}
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %.200q", current.Members()[n].Name, refusal.Detail))
-	}
-	if c.quorums.HasHonest(denied) {
-		return current.User(c.Key.Public()).Denial(right, c.name)
 	}
 	return fault.New(fault.ErrInvalid, "the nodes refused the request for %q (%s)", c.name, strings.Join(reasons, "; "))
 }

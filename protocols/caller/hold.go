@@ -2,6 +2,7 @@ package caller
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/quorate/quorate/protocols/fault"
@@ -25,6 +26,8 @@ type Terms struct {
 	Groups []string // none: exclusive
 	Lease  time.Duration
 	Try    bool // do not wait for a holder
+	// Durable drops the lease once the lock is entered.
+	Durable bool
 }
 
 // Hold is a lock that was entered. It lasts only while one of its methods runs,
@@ -36,6 +39,8 @@ type Hold struct {
 	heard   quorum.Set
 	refused refusals
 	grants  []Event // those that brought content
+	probes  []probe // by the node that is to be freed
+	durable bool    // it was asked to be
 
 	head       *history.Head // pinned, and chosen; nil until it is needed
 	version    *version      // the head's
@@ -55,6 +60,12 @@ func (h *Hold) hear(e Event) {
 		if e.Reply.Share != nil && len(h.grants) < 4*len(h.owed) {
 			h.grants = append(h.grants, e)
 		}
+		if h.attempt.Entered() && c.quorums.Blocks(h.refused.with(wire.Refusal_FORCED)) {
+			h.attempt.Forced(now)
+		}
+	}
+	if e.Reply != nil {
+		h.probe(e, now)
 	}
 	h.attempt.Ask(now, e.Reconnected&h.attempt.Asked()|h.refused.outdated(c.port.Roster().Epoch()))
 	if now >= h.attempt.Due() {
@@ -187,13 +198,23 @@ func (h *Hold) leave() {
 
 // Lock takes a lock for the user's own purposes.
 func (c *Caller) Lock(port Port, name string, terms Terms) (*Hold, error) {
-	call := c.call(port, name)
+	h, err := c.call(port, name).lock(terms)
+	if err == nil && terms.Durable {
+		err = h.makeDurable()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (c *call) lock(terms Terms) (*Hold, error) {
 	if len(terms.Groups) == 0 {
-		return call.enter(wire.Action_LOCK, terms, false)
+		return c.enter(wire.Action_LOCK, terms, false)
 	}
 	// A shared hold cannot settle, so its head must be chosen before it is handed out.
 	for {
-		h, err := call.enter(wire.Action_LOCK, terms, false)
+		h, err := c.enter(wire.Action_LOCK, terms, false)
 		if err != nil {
 			return nil, err
 		}
@@ -203,7 +224,7 @@ func (c *Caller) Lock(port Port, name string, terms Terms) (*Hold, error) {
 			return h, nil
 		}
 		if h.leave(); err == nil {
-			_, err = call.settled(terms.Try)
+			_, err = c.settled(terms.Try)
 		}
 		if err != nil {
 			return nil, err
@@ -228,7 +249,9 @@ func (h *Hold) Err() error {
 	if !h.attempt.Lost(h.call.now()) {
 		return nil
 	}
-	if err := h.call.refused(&h.refused); err != nil {
+	if err := h.call.refused(&h.refused); errors.Is(err, fault.ErrLockLost) {
+		return err
+	} else if err != nil {
 		return fault.New(fault.ErrLockLost, "the lock on %q was lost, because it was not renewed: %v", h.call.name, err)
 	}
 	return fault.New(fault.ErrLockLost, "the lock on %q was lost, because no quorum renewed its lease in time; see `quorate status`", h.call.name)
@@ -249,15 +272,17 @@ func (h *Hold) Keep() error {
 // Release gives the lock up. An exclusive holder that read and wrote nothing first
 // settles what it read, so that no write from before can surface after it.
 func (h *Hold) Release() error {
-	defer h.leave()
-	if err := h.Err(); err != nil {
-		return err
-	}
-	if h.read && !h.stored && h.Group() == "" {
-		if err := h.version.complete(h.call); err != nil {
-			return err
+	err := h.Err()
+	if err == nil && h.read && !h.stored && h.Group() == "" {
+		if err = h.version.complete(h.call); err == nil {
+			err = h.settle(h.head, h.version)
 		}
-		return h.settle(h.head, h.version)
+		if err != nil {
+			err = fault.Because(err, "a write to "+quote(h.call.name)+" that timed out before this hold may still surface: "+err.Error(), nil)
+		}
 	}
-	return nil
+	if h.leave(); h.durable {
+		return errors.Join(err, h.endDurable())
+	}
+	return err
 }

@@ -1,11 +1,9 @@
 package caller
 
 import (
-	"maps"
-	"slices"
+	"cmp"
 	"strings"
 
-	"github.com/quorate/quorate/protocols/access"
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -67,83 +65,30 @@ func (l *lister) single(name string) error {
 	return err
 }
 
-// page is one node's listing.
-type page struct {
-	heads map[string]*wire.Listed
-	end   string // the last name that it speaks for
-}
-
-// pastAll sorts after every name, which is UTF-8.
-const pastAll = "\xff"
-
-func (l *lister) folder(prefix string) error {
-	for after := ""; after != pastAll && !l.stopped; {
-		pages, err := l.pages(prefix, after)
-		if err != nil {
-			return err
-		}
-		// Go as far as a quorum speaks for, so that no f nodes can slow the listing.
-		slices.SortStableFunc(pages, func(a, b page) int { return strings.Compare(b.end, a.end) })
-		after = pages[l.quorums.Q()-1].end
-		listed := map[string]bool{}
-		for _, p := range pages {
-			for name := range p.heads {
-				if name <= after {
-					listed[name] = true
-				}
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(listed)) {
-			if v := agreedIn(pages, name, l.quorums); v != nil {
-				l.emit(v)
-			} else if err := l.single(name); err != nil {
-				return err
-			}
-			if l.stopped {
-				break
-			}
-		}
+func (l *lister) folder(prefix string) (err error) {
+	heads := listing[*wire.Listed]{
+		action: wire.Action_LIST, prefix: prefix, entries: (*wire.Extra).GetListing,
+		name: (*wire.Listed).GetName, key: (*wire.Listed).GetName,
 	}
-	return nil
-}
-
-func (l *lister) pages(prefix, after string) (pages []page, err error) {
-	l.name = prefix
-	m := l.message(wire.Action_LIST)
-	m.Kind = &wire.Message_List{List: &wire.List{After: after}}
-	err = l.ask(question{message: m, count: l.quorums.N(), hear: func(e Event) progress {
-		listing := e.Extra.GetListing()
-		p := page{heads: make(map[string]*wire.Listed, len(listing)), end: pastAll}
-		last := after
-		for _, entry := range listing {
-			if clean, err := names.Clean(entry.GetName()); err != nil || clean != entry.Name || clean <= last || !strings.HasPrefix(clean, prefix) {
-				p.heads = nil
-				break
-			}
-			p.heads[entry.Name], last = entry, entry.Name
+	listErr := heads.each(l.call, func(name string, entries []*wire.Listed) bool {
+		if v := agreedIn(entries, name, l.quorums); v != nil {
+			l.emit(v)
+		} else {
+			err = l.single(name)
 		}
-		if len(listing) >= access.Page {
-			p.end = last
-		}
-		if p.heads != nil && len(listing) <= access.Page {
-			pages = append(pages, p)
-		}
-		if len(pages) < l.quorums.Q() {
-			return lacking
-		}
-		return passable
-	}})
-	return pages, err
+		return err == nil && !l.stopped
+	})
+	return cmp.Or(err, listErr)
 }
 
 // agreedIn returns the version of a name, if a quorum lists one head or none.
-func agreedIn(pages []page, name string, quorums quorum.System) *version {
-	for _, p := range pages {
-		v, agreeing := &version{mark: p.heads[name].GetHead()}, 0
-		for _, o := range pages {
-			if name <= o.end && o.heads[name].GetHead().Same(v.mark) {
+func agreedIn(entries []*wire.Listed, name string, quorums quorum.System) *version {
+	for _, entry := range entries {
+		v, agreeing := &version{mark: entry.GetHead()}, 0
+		for _, other := range entries {
+			if other.GetHead().Same(v.mark) {
 				agreeing++
-				v.takeRecord(name, o.heads[name].GetRecord())
+				v.takeRecord(name, other.GetRecord())
 			}
 		}
 		if agreeing >= quorums.Q() && v.described() {

@@ -36,8 +36,8 @@ func NewOutlook(quorums quorum.System) *Outlook {
 	return &Outlook{quorums: quorums, reasons: make([]string, quorums.N()), clocks: make(vclock.Vector, quorums.N())}
 }
 
-// Heard takes a head whose signature was checked.
-func (o *Outlook) Heard(head *wire.Head) {
+// heard takes a head whose signature was checked.
+func (o *Outlook) heard(head *wire.Head) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.clocks.Observe(quorum.Node(head.Node), head.Clock)

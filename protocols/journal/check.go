@@ -68,28 +68,33 @@ func Open(head *wire.Head, r *wire.Receipt) (Statement, error) {
 	return Statement{Node: quorum.Node(head.Node), Head: head, Reply: record.GetReply(), Receipt: r}, nil
 }
 
-// Quorum verifies that the receipts come from a quorum of different nodes, and
-// that each is about name and satisfies want.
-func (c *Checker) Quorum(receipts []*wire.Receipt, name string, want func(Statement) bool) error {
-	var nodes quorum.Set
+// Witnesses verifies that the receipts come from different nodes, and that each is
+// about name and satisfies want. It returns those nodes.
+func (c *Checker) Witnesses(receipts []*wire.Receipt, name string, want func(Statement) bool) (nodes quorum.Set, err error) {
 	for _, r := range receipts {
 		head, err := c.Head(r.GetHead())
 		if err != nil {
-			return err
+			return 0, err
 		}
 		s, err := Open(head, r)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if nodes.Has(s.Node) || s.Reply.Name != name || !want(s) {
-			return errors.New("a receipt is repeated or says something else")
+			return 0, errors.New("a receipt is repeated or says something else")
 		}
 		nodes |= quorum.Only(s.Node)
 	}
-	if !c.Quorums().IsQuorum(nodes) {
+	return nodes, nil
+}
+
+// Quorum is [Checker.Witnesses] for receipts that must come from a quorum.
+func (c *Checker) Quorum(receipts []*wire.Receipt, name string, want func(Statement) bool) error {
+	nodes, err := c.Witnesses(receipts, name, want)
+	if err == nil && !c.Quorums().IsQuorum(nodes) {
 		return fmt.Errorf("there are %d receipts, and a quorum is %d", nodes.Len(), c.Quorums().Q())
 	}
-	return nil
+	return err
 }
 
 func checkHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {

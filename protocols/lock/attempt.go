@@ -71,6 +71,8 @@ type Attempt struct {
 	proof     *wire.Extra // the stamps, and after entry the grants
 
 	entered, shown, lost bool
+	durable              bool          // it was asked to be
+	stopBy               time.Duration // set by Forced
 }
 
 // Begin asks the first nodes. Clock is the highest counter that the client knows
@@ -111,7 +113,7 @@ func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
 	m := a.message()
 	m.Kind = &wire.Message_Request{Request: &wire.Request{
 		Groups: a.want.Groups, LeaseMs: uint32(a.want.Lease.Milliseconds()), Fence: a.fence,
-		Round: a.round, Rank: a.rank, Held: a.entered, Content: a.want.Content,
+		Round: a.round, Rank: a.rank, Held: a.entered, Content: a.want.Content, Durable: a.durable,
 	}}
 	m.Op, m.Name, m.Action = a.want.Op, a.want.Name, a.want.Action
 	a.Outbox = append(a.Outbox, journal.Outgoing{To: to, Message: m, Extra: a.proof})
@@ -160,7 +162,9 @@ func (a *Attempt) granted(p *peer, v *Vote) {
 	v.since = a.rounds[i].at
 	p.vote, p.wait = v, nil
 	if a.entered && a.counts(v) {
-		p.covered = max(p.covered, v.since)
+		if p.covered = max(p.covered, v.since); v.Grant.Durable && a.durable {
+			p.covered = forGood
+		}
 	}
 }
 
@@ -194,6 +198,20 @@ func (a *Attempt) Tick(now time.Duration) {
 		a.Ask(now, a.quorums.All())
 	}
 	a.advance(now)
+}
+
+// MakeDurable asks the nodes to drop the lease of a hold. Until [Attempt.Durable],
+// it must be renewed as before.
+func (a *Attempt) MakeDurable(now time.Duration) {
+	a.durable = true
+	a.Ask(now, a.quorums.All())
+}
+
+// Forced gives a hold up, because a quorum no longer stands by it.
+func (a *Attempt) Forced(now time.Duration) {
+	if !a.lost {
+		a.lost, a.stopBy = true, now+a.want.Lease/5
+	}
 }
 
 // Release ends the request at every node that may know of it.

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -167,7 +168,16 @@ func (a *Attempt) Lost(now time.Duration) bool {
 
 // SafeUntil returns the time before which no rival can enter. A twentieth of the
 // lease is held back for clocks that run at different rates.
-func (a *Attempt) SafeUntil() time.Duration { return a.coveredSince() + a.want.Lease*19/20 }
+// A durable hold that was forced has no such time, and gets as long to stop as any.
+func (a *Attempt) SafeUntil() time.Duration {
+	return min(a.coveredSince()+a.want.Lease*19/20, cmp.Or(a.stopBy, never))
+}
+
+// forGood stands for the start of a lease that never runs out.
+const forGood = never / 2
+
+// Durable reports whether a quorum has synced the hold as one without a lease.
+func (a *Attempt) Durable() bool { return a.coveredSince() == forGood }
 
 func (a *Attempt) lostAt() time.Duration { return a.coveredSince() + a.want.Lease*3/4 }
 

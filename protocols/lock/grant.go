@@ -52,14 +52,18 @@ func (t *Table) give(e *entry, group string) {
 		t.readNumber++
 	}
 	t.extend(e)
-	t.announce(e, &wire.Grant{Serial: t.clock, Group: group, WriteNumber: t.writeNumber, ReadNumber: t.readNumber}, false)
+	t.announce(e, &wire.Grant{Serial: t.clock, Group: group, WriteNumber: t.writeNumber, ReadNumber: t.readNumber, SinceMs: t.now.Wall / 1000}, false)
 	e.queue.insert(e)
 }
 
 // announce sends a grant that is like base, in answer to the entry's latest request.
 func (t *Table) announce(e *entry, base *wire.Grant, renewal bool) {
 	r := e.request
+	if r.Durable || base.Durable {
+		e.expires = never
+	}
 	g := &wire.Grant{
+		Durable: e.expires == never, SinceMs: base.SinceMs,
 		Serial: base.Serial, Group: base.Group, WriteNumber: base.WriteNumber, ReadNumber: base.ReadNumber,
 		Round: r.Round, Stamp: e.stamp, Renewal: renewal, LeaseMs: r.LeaseMs, ExpiresMs: e.expires.Milliseconds() + 1,
 	}
@@ -85,8 +89,8 @@ func (t *Table) end(e *entry, entered bool) {
 	if entered {
 		e.queue.floor = max(e.queue.floor, e.top)
 	}
+	t.host.Ended(&e.Party, e.grant)
 	e.grant, e.top, e.skipped, e.endorsed = nil, 0, false, nil
-	t.host.Ended(&e.Party)
 }
 
 // ErrNoGrant reports a write or an endorsement without its exclusive grant.

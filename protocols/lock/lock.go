@@ -35,6 +35,14 @@ type ID struct {
 	Request uint64
 }
 
+// ParseID reports whether an id from the wire is well formed, and returns it.
+func ParseID(id *wire.RequestID) (ID, bool) {
+	return idOf(id.GetSession(), id.GetId()), len(id.GetSession()) == len(journal.Session{})
+}
+
+// Wire undoes [ParseID].
+func (id ID) Wire() *wire.RequestID { return &wire.RequestID{Session: id.Session[:], Id: id.Request} }
+
 // about reports whether a reply answers this request.
 func (id ID) about(r *wire.Reply) bool {
 	return r.Id == id.Request && string(r.Session) == string(id.Session[:])

@@ -27,6 +27,8 @@ type entry struct {
 	stamp   uint64
 	rank    uint64 // the stamp, until the request is ranked
 	expires time.Duration
+	arrived int64 // on the wall clock, in milliseconds
+	forced  bool  // its grant is not to be renewed
 
 	grant    *wire.Grant // the last one sent; nil while waiting
 	top      uint64      // the highest fence that the grant has carried
@@ -119,5 +121,8 @@ func (q *queue) rival(e *entry) *wire.Rival {
 	} else if first == e {
 		return nil
 	}
-	return &wire.Rival{Session: in.Session[:], Id: in.Request, User: in.User, Ahead: outranks(in, e) || outranks(first, e)}
+	return &wire.Rival{
+		Session: in.Session[:], Id: in.Request, User: in.User,
+		Ahead: outranks(in, e) || outranks(first, e) || in.grant.GetDurable(), Durable: in.grant.GetDurable(),
+	}
 }

@@ -93,19 +93,21 @@ func (t *Table) Restore(now vclock.Instant, p *Past, how Restart) (quiet time.Du
 	if quiet = max(how.Quiet, milliseconds(how.Lost.GetLeaseMs())); quiet > 0 {
 		t.quiet = now.Mono + quiet
 	}
-	if how.Lost != nil {
-		// These grants may have ended in the lost tail. Renewing one could hand
-		// its name to a second holder, so they are only waited out.
-		return quiet
-	}
 	for _, reply := range slices.SortedFunc(maps.Values(p.grants), func(a, b *wire.Reply) int {
 		return cmp.Compare(a.GetGrant().Serial, b.GetGrant().Serial)
 	}) {
 		g := reply.GetGrant()
+		if how.Lost != nil && !g.Durable {
+			// It may have ended in the lost tail. Renewing it could hand its name to a
+			// second holder, so it is only waited out. A durable grant ends synced.
+			continue
+		}
 		id := ID{journal.Session(reply.Session), reply.Id}
 		e := t.create(Party{ID: id, Op: reply.Op, Name: reply.Name, Action: reply.Action, User: reply.User}, g.Stamp)
 		e.expires = now.Mono + milliseconds(g.LeaseMs)
-		if how.SameClock {
+		if g.Durable {
+			e.expires = never
+		} else if how.SameClock {
 			e.expires = min(e.expires, time.Duration(g.ExpiresMs)*time.Millisecond)
 		}
 		g.ExpiresMs = e.expires.Milliseconds() + 1

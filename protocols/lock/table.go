@@ -20,6 +20,10 @@ const floorBuckets = 4096
 
 const never = time.Duration(math.MaxInt64)
 
+// sweepEvery bounds how often all entries are searched for those that have expired.
+// A grant that outlives its lease by this much does no harm.
+const sweepEvery = 20 * time.Millisecond
+
 // ErrTooMany reports a user over [MaxOpen].
 var ErrTooMany = fmt.Errorf("the user has %d requests open at this node, which is the limit", MaxOpen)
 
@@ -49,7 +53,7 @@ type Host interface {
 	Wait(*Party, *wire.Wait)
 	Cancel(*Party, *wire.Cancel)
 	// Ended says that a party's grant is over.
-	Ended(*Party)
+	Ended(*Party, *wire.Grant)
 }
 
 // Table is the lock state of one node. Call [Table.Advance] before each input.
@@ -111,6 +115,7 @@ func (t *Table) Advance(now vclock.Instant) {
 		}
 		return e.expires <= now.Mono
 	})
+	t.due = max(t.due, now.Mono+sweepEvery)
 	if t.Quiet() && now.Mono >= t.quiet {
 		t.quiet = 0
 		for _, e := range t.matching(func(e *entry) bool { return e.grant == nil }) {
@@ -131,6 +136,10 @@ func (t *Table) Request(p Party, r *wire.Request, proof []*wire.Receipt) error {
 		return ErrTooMany
 	case e != nil && (e.Name != p.Name || e.Action != p.Action || e.User != p.User):
 		return errors.New("the request's id is in use for something else")
+	case e != nil && e.forced:
+		return ErrForced
+	case r.Durable && (!r.Held || p.Action != wire.Action_LOCK):
+		return errors.New("only a lock that was entered can be made durable")
 	}
 	class, err := t.classify(p, e, r, proof)
 	if err != nil {
@@ -152,7 +161,7 @@ func (t *Table) Request(p Party, r *wire.Request, proof []*wire.Receipt) error {
 	}
 	e.Party, e.request = p, r
 	t.extend(e)
-	if e.grant != nil && !serves(r.Groups, e.grant.Group) {
+	if e.grant != nil && !e.grant.Durable && !serves(r.Groups, e.grant.Group) {
 		t.end(e, false) // narrowed to another group, so the client has let this grant go
 	}
 	if e.grant != nil {
@@ -170,8 +179,8 @@ func (t *Table) classify(p Party, e *entry, r *wire.Request, proof []*wire.Recei
 	}
 	switch {
 	case was == held:
-		if !r.Held || r.Fence != e.request.Fence || !slices.Equal(r.Groups, e.request.Groups) {
-			return 0, errors.New("a hold cannot change its group or fence")
+		if !r.Held || e.request.Durable && !r.Durable || r.Fence != e.request.Fence || !slices.Equal(r.Groups, e.request.Groups) {
+			return 0, errors.New("a hold cannot change its group or fence, or stop being durable")
 		}
 	case r.Held:
 		return held, t.checker.Quorum(proof, p.Name, func(s journal.Statement) bool {
@@ -198,7 +207,7 @@ func (t *Table) Yield(id ID, serial uint64) {
 	if e == nil || e.grant == nil || e.grant.Serial != serial {
 		return
 	}
-	if e.request == nil {
+	if e.request == nil || e.forced || e.grant.Durable {
 		t.Release(id, false)
 		return
 	}
@@ -271,7 +280,7 @@ func (t *Table) create(p Party, stamp uint64) *entry {
 		q = &queue{name: p.Name, floor: *t.bucket(p.Name)}
 		t.queues[p.Name] = q
 	}
-	e := &entry{Party: p, queue: q, class: unranked, stamp: stamp, rank: stamp}
+	e := &entry{Party: p, queue: q, class: unranked, stamp: stamp, rank: stamp, arrived: t.now.Wall / 1000}
 	t.entries[p.ID] = e
 	t.open[p.User]++
 	return e

@@ -115,3 +115,41 @@ func CheckWord(what, word string) error {
 	}
 	return nil
 }
+
+// MaxOnceKey is the longest key of a once-only run, in bytes.
+const MaxOnceKey = 256
+
+// A marker is the object that records a once-only run. Its name starts with a control
+// character, so it is no user's, and it sorts before all of theirs.
+const markerSign = "\x1f"
+
+// PastMarkers sorts after every marker, and before every other name.
+const PastMarkers = markerSign + "\xff"
+
+// Marker returns the name of the marker for a key on a clean name.
+func Marker(name, key string) (string, error) {
+	if key == "" || len(key) > MaxOnceKey || !utf8.ValidString(key) || strings.ContainsFunc(key, unicode.IsControl) {
+		return "", fault.New(fault.ErrInvalid, "the key of a once-only run takes 1 to %d bytes of text, with no control characters", MaxOnceKey)
+	}
+	return markerSign + name + markerSign + key, nil
+}
+
+// SplitMarker undoes [Marker]. Any other name comes back as it is, with no key.
+func SplitMarker(marker string) (name, key string) {
+	if rest, ok := strings.CutPrefix(marker, markerSign); ok {
+		if name, key, _ := strings.Cut(rest, markerSign); key != "" {
+			return name, key
+		}
+	}
+	return marker, ""
+}
+
+// Valid reports whether a name or a marker is in its one accepted spelling.
+func Valid(text string) bool {
+	name, key := SplitMarker(text)
+	clean, err := Clean(name)
+	if key != "" && err == nil {
+		clean, err = Marker(clean, key)
+	}
+	return err == nil && clean == text
+}

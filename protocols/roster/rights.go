@@ -73,6 +73,7 @@ func (u *User) May(anyOf Rights, name string, wall int64) bool {
 	if u == nil {
 		return false
 	}
+	anyOf, name = needed(anyOf, name)
 	for scope := range names.Enclosing(name) {
 		for i, until := range u.tickets[scope] {
 			if anyOf&(1<<i) != 0 && until > max(wall, 0) {
@@ -81,6 +82,22 @@ func (u *User) May(anyOf Rights, name string, wall int64) bool {
 		}
 	}
 	return false
+}
+
+// needed maps a right on a marker to the one that governs it: whoever may take a
+// lock may record what ran under it.
+func needed(right Rights, name string) (Rights, string) {
+	if name, key := names.SplitMarker(name); key != "" && right&(Read|Write|Lock) != 0 {
+		return Lock, name
+	}
+	return right, name
+}
+
+// MayWithin reports whether the user has one of the rights on any part of a scope.
+func (u *User) MayWithin(anyOf Rights, scope string, wall int64) bool {
+	return u.May(anyOf, scope, wall) || slices.ContainsFunc(u.Tickets(wall), func(t Ticket) bool {
+		return t.Rights&anyOf != 0 && names.Covers(scope, t.Scope)
+	})
 }
 
 // Tickets lists the tickets that are good at that wall time, by scope.
@@ -109,6 +126,7 @@ func (u *User) Tickets(wall int64) []Ticket {
 
 // Denial is the error for a user, perhaps nil, who lacks a right on a name.
 func (u *User) Denial(right Rights, name string) error {
+	right, name = needed(right, name)
 	if u == nil {
 		return fault.New(fault.ErrDenied, "denied: this identity is not a user of the swarm, so it lacks the %s right on %q; "+
 			"give the output of `quorate id` to an admin, for `quorate user add`", right, name)

@@ -33,6 +33,8 @@ const (
 	Action_SETTLE             Action = 5
 	Action_LIST               Action = 6
 	Action_HISTORY            Action = 7
+	Action_LOCKS              Action = 8
+	Action_UNLOCK             Action = 9
 )
 
 // Enum value maps for Action.
@@ -46,6 +48,8 @@ var (
 		5: "SETTLE",
 		6: "LIST",
 		7: "HISTORY",
+		8: "LOCKS",
+		9: "UNLOCK",
 	}
 	Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -56,6 +60,8 @@ var (
 		"SETTLE":             5,
 		"LIST":               6,
 		"HISTORY":            7,
+		"LOCKS":              8,
+		"UNLOCK":             9,
 	}
 )
 
@@ -93,6 +99,7 @@ const (
 	Refusal_DENIED            Refusal_Cause = 1
 	Refusal_INVALID           Refusal_Cause = 2
 	Refusal_NO_GRANT          Refusal_Cause = 3
+	Refusal_FORCED            Refusal_Cause = 4
 )
 
 // Enum value maps for Refusal_Cause.
@@ -102,12 +109,14 @@ var (
 		1: "DENIED",
 		2: "INVALID",
 		3: "NO_GRANT",
+		4: "FORCED",
 	}
 	Refusal_Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED": 0,
 		"DENIED":            1,
 		"INVALID":           2,
 		"NO_GRANT":          3,
+		"FORCED":            4,
 	}
 )
 
@@ -135,7 +144,7 @@ func (x Refusal_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Refusal_Cause.Descriptor instead.
 func (Refusal_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{16, 0}
+	return file_message_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // Message is what a user signs. Nodes journal it, so it holds nothing secret.
@@ -157,6 +166,7 @@ type Message struct {
 	//	*Message_Fetch
 	//	*Message_Walk
 	//	*Message_List
+	//	*Message_End
 	Kind          isMessage_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -317,6 +327,15 @@ func (x *Message) GetList() *List {
 	return nil
 }
 
+func (x *Message) GetEnd() *End {
+	if x != nil {
+		if x, ok := x.Kind.(*Message_End); ok {
+			return x.End
+		}
+	}
+	return nil
+}
+
 type isMessage_Kind interface {
 	isMessage_Kind()
 }
@@ -361,6 +380,10 @@ type Message_List struct {
 	List *List `protobuf:"bytes,14,opt,name=list,proto3,oneof"`
 }
 
+type Message_End struct {
+	End *End `protobuf:"bytes,15,opt,name=end,proto3,oneof"`
+}
+
 func (*Message_Request) isMessage_Kind() {}
 
 func (*Message_Yield) isMessage_Kind() {}
@@ -381,6 +404,8 @@ func (*Message_Walk) isMessage_Kind() {}
 
 func (*Message_List) isMessage_Kind() {}
 
+func (*Message_End) isMessage_Kind() {}
+
 // Request asks for a lock. Sent again, it renews, ranks or narrows the request.
 type Request struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -391,6 +416,7 @@ type Request struct {
 	Rank          uint64                 `protobuf:"varint,5,opt,name=rank,proto3" json:"rank,omitempty"`       // proved by Extra.receipts
 	Held          bool                   `protobuf:"varint,6,opt,name=held,proto3" json:"held,omitempty"`       // the client has entered; proved by Extra.receipts
 	Content       bool                   `protobuf:"varint,7,opt,name=content,proto3" json:"content,omitempty"` // send the body and a key share with the grant
+	Durable       bool                   `protobuf:"varint,8,opt,name=durable,proto3" json:"durable,omitempty"` // with held: from now on the grant has no lease
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -470,6 +496,13 @@ func (x *Request) GetHeld() bool {
 func (x *Request) GetContent() bool {
 	if x != nil {
 		return x.Content
+	}
+	return false
+}
+
+func (x *Request) GetDurable() bool {
+	if x != nil {
+		return x.Durable
 	}
 	return false
 }
@@ -563,6 +596,113 @@ func (x *Release) GetEntered() bool {
 	return false
 }
 
+// End has a node remember for good that a request is over. It does so on release
+// by the request's own session, for UNLOCK, or if Extra.receipts show that f+1 nodes
+// remember it. Otherwise it only says whether it does.
+type End struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *RequestID             `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Release       bool                   `protobuf:"varint,2,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *End) Reset() {
+	*x = End{}
+	mi := &file_message_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *End) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*End) ProtoMessage() {}
+
+func (x *End) ProtoReflect() protoreflect.Message {
+	mi := &file_message_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use End.ProtoReflect.Descriptor instead.
+func (*End) Descriptor() ([]byte, []int) {
+	return file_message_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *End) GetRequest() *RequestID {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *End) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
+type RequestID struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       []byte                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	Id            uint64                 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RequestID) Reset() {
+	*x = RequestID{}
+	mi := &file_message_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RequestID) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RequestID) ProtoMessage() {}
+
+func (x *RequestID) ProtoReflect() protoreflect.Message {
+	mi := &file_message_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RequestID.ProtoReflect.Descriptor instead.
+func (*RequestID) Descriptor() ([]byte, []int) {
+	return file_message_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RequestID) GetSession() []byte {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *RequestID) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
 // Endorse asks a node to agree that mark is the highest head in Extra.receipts.
 type Endorse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -574,7 +714,7 @@ type Endorse struct {
 
 func (x *Endorse) Reset() {
 	*x = Endorse{}
-	mi := &file_message_proto_msgTypes[4]
+	mi := &file_message_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +726,7 @@ func (x *Endorse) String() string {
 func (*Endorse) ProtoMessage() {}
 
 func (x *Endorse) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[4]
+	mi := &file_message_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +739,7 @@ func (x *Endorse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endorse.ProtoReflect.Descriptor instead.
 func (*Endorse) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{4}
+	return file_message_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Endorse) GetHold() uint64 {
@@ -628,7 +768,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_message_proto_msgTypes[5]
+	mi := &file_message_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +780,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[5]
+	mi := &file_message_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,7 +793,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{5}
+	return file_message_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Store) GetHold() uint64 {
@@ -686,7 +826,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_message_proto_msgTypes[6]
+	mi := &file_message_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +838,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[6]
+	mi := &file_message_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +851,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{6}
+	return file_message_proto_rawDescGZIP(), []int{8}
 }
 
 // Peek asks for the head without taking a lock.
@@ -723,7 +863,7 @@ type Peek struct {
 
 func (x *Peek) Reset() {
 	*x = Peek{}
-	mi := &file_message_proto_msgTypes[7]
+	mi := &file_message_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +875,7 @@ func (x *Peek) String() string {
 func (*Peek) ProtoMessage() {}
 
 func (x *Peek) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[7]
+	mi := &file_message_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +888,7 @@ func (x *Peek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peek.ProtoReflect.Descriptor instead.
 func (*Peek) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{7}
+	return file_message_proto_rawDescGZIP(), []int{9}
 }
 
 // Fetch asks for one version.
@@ -766,7 +906,7 @@ type Fetch struct {
 
 func (x *Fetch) Reset() {
 	*x = Fetch{}
-	mi := &file_message_proto_msgTypes[8]
+	mi := &file_message_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +918,7 @@ func (x *Fetch) String() string {
 func (*Fetch) ProtoMessage() {}
 
 func (x *Fetch) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[8]
+	mi := &file_message_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +931,7 @@ func (x *Fetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fetch.ProtoReflect.Descriptor instead.
 func (*Fetch) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{8}
+	return file_message_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Fetch) GetVersion() uint64 {
@@ -847,7 +987,7 @@ type Walk struct {
 
 func (x *Walk) Reset() {
 	*x = Walk{}
-	mi := &file_message_proto_msgTypes[9]
+	mi := &file_message_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +999,7 @@ func (x *Walk) String() string {
 func (*Walk) ProtoMessage() {}
 
 func (x *Walk) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[9]
+	mi := &file_message_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +1012,7 @@ func (x *Walk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Walk.ProtoReflect.Descriptor instead.
 func (*Walk) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{9}
+	return file_message_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Walk) GetFirst() uint64 {
@@ -889,17 +1029,18 @@ func (x *Walk) GetLast() uint64 {
 	return 0
 }
 
-// List asks for the heads of names that start with Message.name.
+// List asks for the heads or, with LOCKS, the open requests of names that start
+// with Message.name.
 type List struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	After         string                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	After         []byte                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"` // the key of the last entry that the client has
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *List) Reset() {
 	*x = List{}
-	mi := &file_message_proto_msgTypes[10]
+	mi := &file_message_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1052,7 @@ func (x *List) String() string {
 func (*List) ProtoMessage() {}
 
 func (x *List) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[10]
+	mi := &file_message_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,14 +1065,14 @@ func (x *List) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use List.ProtoReflect.Descriptor instead.
 func (*List) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{10}
+	return file_message_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *List) GetAfter() string {
+func (x *List) GetAfter() []byte {
 	if x != nil {
 		return x.After
 	}
-	return ""
+	return nil
 }
 
 // Reply is a node's decision. It is journaled, and signed with its batch.
@@ -954,6 +1095,7 @@ type Reply struct {
 	//	*Reply_Stored
 	//	*Reply_Peeked
 	//	*Reply_Served
+	//	*Reply_Over
 	Kind          isReply_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -961,7 +1103,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_message_proto_msgTypes[11]
+	mi := &file_message_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1115,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[11]
+	mi := &file_message_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1128,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{11}
+	return file_message_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Reply) GetSession() []byte {
@@ -1117,6 +1259,15 @@ func (x *Reply) GetServed() *Served {
 	return nil
 }
 
+func (x *Reply) GetOver() *RequestID {
+	if x != nil {
+		if x, ok := x.Kind.(*Reply_Over); ok {
+			return x.Over
+		}
+	}
+	return nil
+}
+
 type isReply_Kind interface {
 	isReply_Kind()
 }
@@ -1153,6 +1304,10 @@ type Reply_Served struct {
 	Served *Served `protobuf:"bytes,15,opt,name=served,proto3,oneof"`
 }
 
+type Reply_Over struct {
+	Over *RequestID `protobuf:"bytes,16,opt,name=over,proto3,oneof"`
+}
+
 func (*Reply_Grant) isReply_Kind() {}
 
 func (*Reply_Wait) isReply_Kind() {}
@@ -1169,6 +1324,8 @@ func (*Reply_Peeked) isReply_Kind() {}
 
 func (*Reply_Served) isReply_Kind() {}
 
+func (*Reply_Over) isReply_Kind() {}
+
 type Grant struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Serial        uint64                 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"` // names this grant; never repeats at one node
@@ -1183,13 +1340,15 @@ type Grant struct {
 	Renewal       bool                   `protobuf:"varint,10,opt,name=renewal,proto3" json:"renewal,omitempty"`
 	LeaseMs       uint32                 `protobuf:"varint,11,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
 	ExpiresMs     int64                  `protobuf:"varint,12,opt,name=expires_ms,json=expiresMs,proto3" json:"expires_ms,omitempty"` // on the node's monotonic clock
+	Durable       bool                   `protobuf:"varint,13,opt,name=durable,proto3" json:"durable,omitempty"`
+	SinceMs       int64                  `protobuf:"varint,14,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"` // when it was first given, on the node's wall clock
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_message_proto_msgTypes[12]
+	mi := &file_message_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1360,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[12]
+	mi := &file_message_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1373,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{12}
+	return file_message_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Grant) GetSerial() uint64 {
@@ -1301,6 +1460,20 @@ func (x *Grant) GetExpiresMs() int64 {
 	return 0
 }
 
+func (x *Grant) GetDurable() bool {
+	if x != nil {
+		return x.Durable
+	}
+	return false
+}
+
+func (x *Grant) GetSinceMs() int64 {
+	if x != nil {
+		return x.SinceMs
+	}
+	return 0
+}
+
 type Wait struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Round         uint32                 `protobuf:"varint,1,opt,name=round,proto3" json:"round,omitempty"`
@@ -1312,7 +1485,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_message_proto_msgTypes[13]
+	mi := &file_message_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1497,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[13]
+	mi := &file_message_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1510,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{13}
+	return file_message_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Wait) GetRound() uint32 {
@@ -1368,13 +1541,14 @@ type Rival struct {
 	Id            uint64                 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
 	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	Ahead         bool                   `protobuf:"varint,4,opt,name=ahead,proto3" json:"ahead,omitempty"` // it, or another request in the way, outranks the waiter
+	Durable       bool                   `protobuf:"varint,5,opt,name=durable,proto3" json:"durable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Rival) Reset() {
 	*x = Rival{}
-	mi := &file_message_proto_msgTypes[14]
+	mi := &file_message_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1560,7 @@ func (x *Rival) String() string {
 func (*Rival) ProtoMessage() {}
 
 func (x *Rival) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[14]
+	mi := &file_message_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1573,7 @@ func (x *Rival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rival.ProtoReflect.Descriptor instead.
 func (*Rival) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{14}
+	return file_message_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Rival) GetSession() []byte {
@@ -1430,6 +1604,13 @@ func (x *Rival) GetAhead() bool {
 	return false
 }
 
+func (x *Rival) GetDurable() bool {
+	if x != nil {
+		return x.Durable
+	}
+	return false
+}
+
 type Cancel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Grant         uint64                 `protobuf:"varint,1,opt,name=grant,proto3" json:"grant,omitempty"`
@@ -1439,7 +1620,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_message_proto_msgTypes[15]
+	mi := &file_message_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1632,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[15]
+	mi := &file_message_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1645,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{15}
+	return file_message_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Cancel) GetGrant() uint64 {
@@ -1485,7 +1666,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_message_proto_msgTypes[16]
+	mi := &file_message_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1678,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[16]
+	mi := &file_message_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1691,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{16}
+	return file_message_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Refusal) GetCause() Refusal_Cause {
@@ -1534,7 +1715,7 @@ func (x *Refusal) GetDetail() string {
 	return ""
 }
 
-// Served answers Fetch, Walk and List. What was asked for is in the Extra.
+// Served answers Fetch, Walk, List, and an End that changed nothing. What was asked for is in the Extra.
 type Served struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1543,7 +1724,7 @@ type Served struct {
 
 func (x *Served) Reset() {
 	*x = Served{}
-	mi := &file_message_proto_msgTypes[17]
+	mi := &file_message_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1736,7 @@ func (x *Served) String() string {
 func (*Served) ProtoMessage() {}
 
 func (x *Served) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[17]
+	mi := &file_message_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1749,7 @@ func (x *Served) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Served.ProtoReflect.Descriptor instead.
 func (*Served) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{17}
+	return file_message_proto_rawDescGZIP(), []int{19}
 }
 
 // Share puts the release of a key share on the record.
@@ -1583,7 +1764,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_message_proto_msgTypes[18]
+	mi := &file_message_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1776,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[18]
+	mi := &file_message_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1789,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{18}
+	return file_message_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Share) GetVersion() uint64 {
@@ -1647,13 +1828,14 @@ type Extra struct {
 	Records       []*Signed              `protobuf:"bytes,9,rep,name=records,proto3" json:"records,omitempty"`
 	Listing       []*Listed              `protobuf:"bytes,10,rep,name=listing,proto3" json:"listing,omitempty"`
 	Grant         uint64                 `protobuf:"varint,11,opt,name=grant,proto3" json:"grant,omitempty"` // serial of the grant that a Store or Endorse runs under
+	Queue         []*Queued              `protobuf:"bytes,12,rep,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Extra) Reset() {
 	*x = Extra{}
-	mi := &file_message_proto_msgTypes[19]
+	mi := &file_message_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +1847,7 @@ func (x *Extra) String() string {
 func (*Extra) ProtoMessage() {}
 
 func (x *Extra) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[19]
+	mi := &file_message_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +1860,7 @@ func (x *Extra) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extra.ProtoReflect.Descriptor instead.
 func (*Extra) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{19}
+	return file_message_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Extra) GetBody() []byte {
@@ -1758,6 +1940,13 @@ func (x *Extra) GetGrant() uint64 {
 	return 0
 }
 
+func (x *Extra) GetQueue() []*Queued {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
+}
+
 type Listed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1769,7 +1958,7 @@ type Listed struct {
 
 func (x *Listed) Reset() {
 	*x = Listed{}
-	mi := &file_message_proto_msgTypes[20]
+	mi := &file_message_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1781,7 +1970,7 @@ func (x *Listed) String() string {
 func (*Listed) ProtoMessage() {}
 
 func (x *Listed) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[20]
+	mi := &file_message_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1794,7 +1983,7 @@ func (x *Listed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listed.ProtoReflect.Descriptor instead.
 func (*Listed) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{20}
+	return file_message_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Listed) GetName() string {
@@ -1818,6 +2007,115 @@ func (x *Listed) GetRecord() *Signed {
 	return nil
 }
 
+// Queued is an open request, as one node sees it.
+type Queued struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Request       *RequestID             `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Granted       bool                   `protobuf:"varint,4,opt,name=granted,proto3" json:"granted,omitempty"`
+	Groups        []string               `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"` // the one that was granted, or those that would do
+	Fence         uint64                 `protobuf:"varint,6,opt,name=fence,proto3" json:"fence,omitempty"`
+	Durable       bool                   `protobuf:"varint,7,opt,name=durable,proto3" json:"durable,omitempty"`
+	SinceMs       int64                  `protobuf:"varint,8,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"` // of the grant or the arrival, on the node's wall clock
+	Rank          uint64                 `protobuf:"varint,9,opt,name=rank,proto3" json:"rank,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Queued) Reset() {
+	*x = Queued{}
+	mi := &file_message_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Queued) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Queued) ProtoMessage() {}
+
+func (x *Queued) ProtoReflect() protoreflect.Message {
+	mi := &file_message_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Queued.ProtoReflect.Descriptor instead.
+func (*Queued) Descriptor() ([]byte, []int) {
+	return file_message_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Queued) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Queued) GetRequest() *RequestID {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Queued) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Queued) GetGranted() bool {
+	if x != nil {
+		return x.Granted
+	}
+	return false
+}
+
+func (x *Queued) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Queued) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+func (x *Queued) GetDurable() bool {
+	if x != nil {
+		return x.Durable
+	}
+	return false
+}
+
+func (x *Queued) GetSinceMs() int64 {
+	if x != nil {
+		return x.SinceMs
+	}
+	return 0
+}
+
+func (x *Queued) GetRank() uint64 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
 // Envelope is a batch of messages under one signature. It is good on one
 // connection, once.
 type Envelope struct {
@@ -1833,7 +2131,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_message_proto_msgTypes[21]
+	mi := &file_message_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1845,7 +2143,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[21]
+	mi := &file_message_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1858,7 +2156,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{21}
+	return file_message_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Envelope) GetUser() []byte {
@@ -1907,7 +2205,7 @@ type Leaf struct {
 
 func (x *Leaf) Reset() {
 	*x = Leaf{}
-	mi := &file_message_proto_msgTypes[22]
+	mi := &file_message_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1919,7 +2217,7 @@ func (x *Leaf) String() string {
 func (*Leaf) ProtoMessage() {}
 
 func (x *Leaf) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[22]
+	mi := &file_message_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1932,7 +2230,7 @@ func (x *Leaf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leaf.ProtoReflect.Descriptor instead.
 func (*Leaf) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{22}
+	return file_message_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Leaf) GetMessage() []byte {
@@ -1954,7 +2252,7 @@ var File_message_proto protoreflect.FileDescriptor
 const file_message_proto_rawDesc = "" +
 	"\n" +
 	"\rmessage.proto\x12\n" +
-	"quorate.v1\x1a\fobject.proto\x1a\rreceipt.proto\"\xab\x04\n" +
+	"quorate.v1\x1a\fobject.proto\x1a\rreceipt.proto\"\xd0\x04\n" +
 	"\aMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\x04R\x02op\x12\x12\n" +
@@ -1970,8 +2268,9 @@ const file_message_proto_rawDesc = "" +
 	"\x04peek\x18\v \x01(\v2\x10.quorate.v1.PeekH\x00R\x04peek\x12)\n" +
 	"\x05fetch\x18\f \x01(\v2\x11.quorate.v1.FetchH\x00R\x05fetch\x12&\n" +
 	"\x04walk\x18\r \x01(\v2\x10.quorate.v1.WalkH\x00R\x04walk\x12&\n" +
-	"\x04list\x18\x0e \x01(\v2\x10.quorate.v1.ListH\x00R\x04listB\x06\n" +
-	"\x04kind\"\xaa\x01\n" +
+	"\x04list\x18\x0e \x01(\v2\x10.quorate.v1.ListH\x00R\x04list\x12#\n" +
+	"\x03end\x18\x0f \x01(\v2\x0f.quorate.v1.EndH\x00R\x03endB\x06\n" +
+	"\x04kind\"\xc4\x01\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x19\n" +
 	"\blease_ms\x18\x02 \x01(\rR\aleaseMs\x12\x14\n" +
@@ -1979,11 +2278,18 @@ const file_message_proto_rawDesc = "" +
 	"\x05round\x18\x04 \x01(\rR\x05round\x12\x12\n" +
 	"\x04rank\x18\x05 \x01(\x04R\x04rank\x12\x12\n" +
 	"\x04held\x18\x06 \x01(\bR\x04held\x12\x18\n" +
-	"\acontent\x18\a \x01(\bR\acontent\"\x1d\n" +
+	"\acontent\x18\a \x01(\bR\acontent\x12\x18\n" +
+	"\adurable\x18\b \x01(\bR\adurable\"\x1d\n" +
 	"\x05Yield\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\x04R\x05grant\"#\n" +
 	"\aRelease\x12\x18\n" +
-	"\aentered\x18\x01 \x01(\bR\aentered\"C\n" +
+	"\aentered\x18\x01 \x01(\bR\aentered\"P\n" +
+	"\x03End\x12/\n" +
+	"\arequest\x18\x01 \x01(\v2\x15.quorate.v1.RequestIDR\arequest\x12\x18\n" +
+	"\arelease\x18\x02 \x01(\bR\arelease\"5\n" +
+	"\tRequestID\x12\x18\n" +
+	"\asession\x18\x01 \x01(\fR\asession\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\"C\n" +
 	"\aEndorse\x12\x12\n" +
 	"\x04hold\x18\x01 \x01(\x04R\x04hold\x12$\n" +
 	"\x04mark\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04mark\"m\n" +
@@ -2004,7 +2310,7 @@ const file_message_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x04R\x04last\"\x1c\n" +
 	"\x04List\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\tR\x05after\"\xae\x04\n" +
+	"\x05after\x18\x01 \x01(\fR\x05after\"\xdb\x04\n" +
 	"\x05Reply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x0e\n" +
@@ -2021,8 +2327,9 @@ const file_message_proto_rawDesc = "" +
 	"\bendorsed\x18\f \x01(\v2\x10.quorate.v1.MarkH\x00R\bendorsed\x12*\n" +
 	"\x06stored\x18\r \x01(\v2\x10.quorate.v1.MarkH\x00R\x06stored\x12*\n" +
 	"\x06peeked\x18\x0e \x01(\v2\x10.quorate.v1.MarkH\x00R\x06peeked\x12,\n" +
-	"\x06served\x18\x0f \x01(\v2\x12.quorate.v1.ServedH\x00R\x06servedB\x06\n" +
-	"\x04kind\"\xcb\x02\n" +
+	"\x06served\x18\x0f \x01(\v2\x12.quorate.v1.ServedH\x00R\x06served\x12+\n" +
+	"\x04over\x18\x10 \x01(\v2\x15.quorate.v1.RequestIDH\x00R\x04overB\x06\n" +
+	"\x04kind\"\x80\x03\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\rR\x05round\x12\x14\n" +
@@ -2038,33 +2345,38 @@ const file_message_proto_rawDesc = "" +
 	" \x01(\bR\arenewal\x12\x19\n" +
 	"\blease_ms\x18\v \x01(\rR\aleaseMs\x12\x1d\n" +
 	"\n" +
-	"expires_ms\x18\f \x01(\x03R\texpiresMs\"[\n" +
+	"expires_ms\x18\f \x01(\x03R\texpiresMs\x12\x18\n" +
+	"\adurable\x18\r \x01(\bR\adurable\x12\x19\n" +
+	"\bsince_ms\x18\x0e \x01(\x03R\asinceMs\"[\n" +
 	"\x04Wait\x12\x14\n" +
 	"\x05round\x18\x01 \x01(\rR\x05round\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x04R\x05stamp\x12'\n" +
-	"\x05rival\x18\x03 \x01(\v2\x11.quorate.v1.RivalR\x05rival\"[\n" +
+	"\x05rival\x18\x03 \x01(\v2\x11.quorate.v1.RivalR\x05rival\"u\n" +
 	"\x05Rival\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x14\n" +
-	"\x05ahead\x18\x04 \x01(\bR\x05ahead\"\x1e\n" +
+	"\x05ahead\x18\x04 \x01(\bR\x05ahead\x12\x18\n" +
+	"\adurable\x18\x05 \x01(\bR\adurable\"\x1e\n" +
 	"\x06Cancel\x12\x14\n" +
-	"\x05grant\x18\x01 \x01(\x04R\x05grant\"\xaf\x01\n" +
+	"\x05grant\x18\x01 \x01(\x04R\x05grant\"\xbb\x01\n" +
 	"\aRefusal\x12/\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x19.quorate.v1.Refusal.CauseR\x05cause\x12\x14\n" +
 	"\x05right\x18\x02 \x01(\rR\x05right\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"E\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"Q\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06DENIED\x10\x01\x12\v\n" +
 	"\aINVALID\x10\x02\x12\f\n" +
-	"\bNO_GRANT\x10\x03\"\b\n" +
+	"\bNO_GRANT\x10\x03\x12\n" +
+	"\n" +
+	"\x06FORCED\x10\x04\"\b\n" +
 	"\x06Served\"S\n" +
 	"\x05Share\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x18\n" +
 	"\acapsule\x18\x02 \x01(\fR\acapsule\x12\x16\n" +
-	"\x06digest\x18\x03 \x01(\fR\x06digest\"\xfa\x02\n" +
+	"\x06digest\x18\x03 \x01(\fR\x06digest\"\xa4\x03\n" +
 	"\x05Extra\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x18\n" +
 	"\acapsule\x18\x02 \x01(\fR\acapsule\x12\x14\n" +
@@ -2077,11 +2389,22 @@ const file_message_proto_rawDesc = "" +
 	"\arecords\x18\t \x03(\v2\x12.quorate.v1.SignedR\arecords\x12,\n" +
 	"\alisting\x18\n" +
 	" \x03(\v2\x12.quorate.v1.ListedR\alisting\x12\x14\n" +
-	"\x05grant\x18\v \x01(\x04R\x05grant\"n\n" +
+	"\x05grant\x18\v \x01(\x04R\x05grant\x12(\n" +
+	"\x05queue\x18\f \x03(\v2\x12.quorate.v1.QueuedR\x05queue\"n\n" +
 	"\x06Listed\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04head\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04head\x12*\n" +
-	"\x06record\x18\x03 \x01(\v2\x12.quorate.v1.SignedR\x06record\"\x98\x01\n" +
+	"\x06record\x18\x03 \x01(\v2\x12.quorate.v1.SignedR\x06record\"\xf2\x01\n" +
+	"\x06Queued\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
+	"\arequest\x18\x02 \x01(\v2\x15.quorate.v1.RequestIDR\arequest\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x18\n" +
+	"\agranted\x18\x04 \x01(\bR\agranted\x12\x16\n" +
+	"\x06groups\x18\x05 \x03(\tR\x06groups\x12\x14\n" +
+	"\x05fence\x18\x06 \x01(\x04R\x05fence\x12\x18\n" +
+	"\adurable\x18\a \x01(\bR\adurable\x12\x19\n" +
+	"\bsince_ms\x18\b \x01(\x03R\asinceMs\x12\x12\n" +
+	"\x04rank\x18\t \x01(\x04R\x04rank\"\x98\x01\n" +
 	"\bEnvelope\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\fR\x04user\x12\x1e\n" +
 	"\n" +
@@ -2092,7 +2415,7 @@ const file_message_proto_rawDesc = "" +
 	"\tsignature\x18\x05 \x01(\fR\tsignature\"4\n" +
 	"\x04Leaf\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\fR\amessage\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash*n\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash*\x85\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04LOCK\x10\x01\x12\b\n" +
@@ -2103,7 +2426,10 @@ const file_message_proto_rawDesc = "" +
 	"\n" +
 	"\x06SETTLE\x10\x05\x12\b\n" +
 	"\x04LIST\x10\x06\x12\v\n" +
-	"\aHISTORY\x10\aB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\aHISTORY\x10\a\x12\t\n" +
+	"\x05LOCKS\x10\b\x12\n" +
+	"\n" +
+	"\x06UNLOCK\x10\tB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_message_proto_rawDescOnce sync.Once
@@ -2118,7 +2444,7 @@ func file_message_proto_rawDescGZIP() []byte {
 }
 
 var file_message_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_message_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_message_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_message_proto_goTypes = []any{
 	(Action)(0),        // 0: quorate.v1.Action
 	(Refusal_Cause)(0), // 1: quorate.v1.Refusal.Cause
@@ -2126,70 +2452,78 @@ var file_message_proto_goTypes = []any{
 	(*Request)(nil),    // 3: quorate.v1.Request
 	(*Yield)(nil),      // 4: quorate.v1.Yield
 	(*Release)(nil),    // 5: quorate.v1.Release
-	(*Endorse)(nil),    // 6: quorate.v1.Endorse
-	(*Store)(nil),      // 7: quorate.v1.Store
-	(*Commit)(nil),     // 8: quorate.v1.Commit
-	(*Peek)(nil),       // 9: quorate.v1.Peek
-	(*Fetch)(nil),      // 10: quorate.v1.Fetch
-	(*Walk)(nil),       // 11: quorate.v1.Walk
-	(*List)(nil),       // 12: quorate.v1.List
-	(*Reply)(nil),      // 13: quorate.v1.Reply
-	(*Grant)(nil),      // 14: quorate.v1.Grant
-	(*Wait)(nil),       // 15: quorate.v1.Wait
-	(*Rival)(nil),      // 16: quorate.v1.Rival
-	(*Cancel)(nil),     // 17: quorate.v1.Cancel
-	(*Refusal)(nil),    // 18: quorate.v1.Refusal
-	(*Served)(nil),     // 19: quorate.v1.Served
-	(*Share)(nil),      // 20: quorate.v1.Share
-	(*Extra)(nil),      // 21: quorate.v1.Extra
-	(*Listed)(nil),     // 22: quorate.v1.Listed
-	(*Envelope)(nil),   // 23: quorate.v1.Envelope
-	(*Leaf)(nil),       // 24: quorate.v1.Leaf
-	(*Mark)(nil),       // 25: quorate.v1.Mark
-	(*Signed)(nil),     // 26: quorate.v1.Signed
-	(*Evidence)(nil),   // 27: quorate.v1.Evidence
-	(*Receipt)(nil),    // 28: quorate.v1.Receipt
+	(*End)(nil),        // 6: quorate.v1.End
+	(*RequestID)(nil),  // 7: quorate.v1.RequestID
+	(*Endorse)(nil),    // 8: quorate.v1.Endorse
+	(*Store)(nil),      // 9: quorate.v1.Store
+	(*Commit)(nil),     // 10: quorate.v1.Commit
+	(*Peek)(nil),       // 11: quorate.v1.Peek
+	(*Fetch)(nil),      // 12: quorate.v1.Fetch
+	(*Walk)(nil),       // 13: quorate.v1.Walk
+	(*List)(nil),       // 14: quorate.v1.List
+	(*Reply)(nil),      // 15: quorate.v1.Reply
+	(*Grant)(nil),      // 16: quorate.v1.Grant
+	(*Wait)(nil),       // 17: quorate.v1.Wait
+	(*Rival)(nil),      // 18: quorate.v1.Rival
+	(*Cancel)(nil),     // 19: quorate.v1.Cancel
+	(*Refusal)(nil),    // 20: quorate.v1.Refusal
+	(*Served)(nil),     // 21: quorate.v1.Served
+	(*Share)(nil),      // 22: quorate.v1.Share
+	(*Extra)(nil),      // 23: quorate.v1.Extra
+	(*Listed)(nil),     // 24: quorate.v1.Listed
+	(*Queued)(nil),     // 25: quorate.v1.Queued
+	(*Envelope)(nil),   // 26: quorate.v1.Envelope
+	(*Leaf)(nil),       // 27: quorate.v1.Leaf
+	(*Mark)(nil),       // 28: quorate.v1.Mark
+	(*Signed)(nil),     // 29: quorate.v1.Signed
+	(*Evidence)(nil),   // 30: quorate.v1.Evidence
+	(*Receipt)(nil),    // 31: quorate.v1.Receipt
 }
 var file_message_proto_depIdxs = []int32{
 	0,  // 0: quorate.v1.Message.action:type_name -> quorate.v1.Action
 	3,  // 1: quorate.v1.Message.request:type_name -> quorate.v1.Request
 	4,  // 2: quorate.v1.Message.yield:type_name -> quorate.v1.Yield
 	5,  // 3: quorate.v1.Message.release:type_name -> quorate.v1.Release
-	6,  // 4: quorate.v1.Message.endorse:type_name -> quorate.v1.Endorse
-	7,  // 5: quorate.v1.Message.store:type_name -> quorate.v1.Store
-	8,  // 6: quorate.v1.Message.commit:type_name -> quorate.v1.Commit
-	9,  // 7: quorate.v1.Message.peek:type_name -> quorate.v1.Peek
-	10, // 8: quorate.v1.Message.fetch:type_name -> quorate.v1.Fetch
-	11, // 9: quorate.v1.Message.walk:type_name -> quorate.v1.Walk
-	12, // 10: quorate.v1.Message.list:type_name -> quorate.v1.List
-	25, // 11: quorate.v1.Endorse.mark:type_name -> quorate.v1.Mark
-	25, // 12: quorate.v1.Store.mark:type_name -> quorate.v1.Mark
-	26, // 13: quorate.v1.Store.record:type_name -> quorate.v1.Signed
-	0,  // 14: quorate.v1.Reply.action:type_name -> quorate.v1.Action
-	20, // 15: quorate.v1.Reply.share:type_name -> quorate.v1.Share
-	14, // 16: quorate.v1.Reply.grant:type_name -> quorate.v1.Grant
-	15, // 17: quorate.v1.Reply.wait:type_name -> quorate.v1.Wait
-	17, // 18: quorate.v1.Reply.cancel:type_name -> quorate.v1.Cancel
-	18, // 19: quorate.v1.Reply.refusal:type_name -> quorate.v1.Refusal
-	25, // 20: quorate.v1.Reply.endorsed:type_name -> quorate.v1.Mark
-	25, // 21: quorate.v1.Reply.stored:type_name -> quorate.v1.Mark
-	25, // 22: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
-	19, // 23: quorate.v1.Reply.served:type_name -> quorate.v1.Served
-	25, // 24: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
-	16, // 25: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
-	1,  // 26: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
-	27, // 27: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
-	28, // 28: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
-	26, // 29: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
-	22, // 30: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
-	25, // 31: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
-	26, // 32: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
-	24, // 33: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	8,  // 4: quorate.v1.Message.endorse:type_name -> quorate.v1.Endorse
+	9,  // 5: quorate.v1.Message.store:type_name -> quorate.v1.Store
+	10, // 6: quorate.v1.Message.commit:type_name -> quorate.v1.Commit
+	11, // 7: quorate.v1.Message.peek:type_name -> quorate.v1.Peek
+	12, // 8: quorate.v1.Message.fetch:type_name -> quorate.v1.Fetch
+	13, // 9: quorate.v1.Message.walk:type_name -> quorate.v1.Walk
+	14, // 10: quorate.v1.Message.list:type_name -> quorate.v1.List
+	6,  // 11: quorate.v1.Message.end:type_name -> quorate.v1.End
+	7,  // 12: quorate.v1.End.request:type_name -> quorate.v1.RequestID
+	28, // 13: quorate.v1.Endorse.mark:type_name -> quorate.v1.Mark
+	28, // 14: quorate.v1.Store.mark:type_name -> quorate.v1.Mark
+	29, // 15: quorate.v1.Store.record:type_name -> quorate.v1.Signed
+	0,  // 16: quorate.v1.Reply.action:type_name -> quorate.v1.Action
+	22, // 17: quorate.v1.Reply.share:type_name -> quorate.v1.Share
+	16, // 18: quorate.v1.Reply.grant:type_name -> quorate.v1.Grant
+	17, // 19: quorate.v1.Reply.wait:type_name -> quorate.v1.Wait
+	19, // 20: quorate.v1.Reply.cancel:type_name -> quorate.v1.Cancel
+	20, // 21: quorate.v1.Reply.refusal:type_name -> quorate.v1.Refusal
+	28, // 22: quorate.v1.Reply.endorsed:type_name -> quorate.v1.Mark
+	28, // 23: quorate.v1.Reply.stored:type_name -> quorate.v1.Mark
+	28, // 24: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
+	21, // 25: quorate.v1.Reply.served:type_name -> quorate.v1.Served
+	7,  // 26: quorate.v1.Reply.over:type_name -> quorate.v1.RequestID
+	28, // 27: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
+	18, // 28: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
+	1,  // 29: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
+	30, // 30: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
+	31, // 31: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
+	29, // 32: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
+	24, // 33: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
+	25, // 34: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
+	28, // 35: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
+	29, // 36: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
+	7,  // 37: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
+	27, // 38: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_message_proto_init() }
@@ -2210,8 +2544,9 @@ func file_message_proto_init() {
 		(*Message_Fetch)(nil),
 		(*Message_Walk)(nil),
 		(*Message_List)(nil),
+		(*Message_End)(nil),
 	}
-	file_message_proto_msgTypes[11].OneofWrappers = []any{
+	file_message_proto_msgTypes[13].OneofWrappers = []any{
 		(*Reply_Grant)(nil),
 		(*Reply_Wait)(nil),
 		(*Reply_Cancel)(nil),
@@ -2220,6 +2555,7 @@ func file_message_proto_init() {
 		(*Reply_Stored)(nil),
 		(*Reply_Peeked)(nil),
 		(*Reply_Served)(nil),
+		(*Reply_Over)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2227,7 +2563,7 @@ func file_message_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_message_proto_rawDesc), len(file_message_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

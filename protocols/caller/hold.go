@@ -274,7 +274,9 @@ func (h *Hold) Keep() error {
 func (h *Hold) Release() error {
 	err := h.Err()
 	if err == nil && h.read && !h.stored && h.Group() == "" {
-		if err = h.version.complete(h.call); err == nil {
+		if h.unfinished != nil {
+			err = h.commit(h.unfinished)
+		} else if err = h.version.complete(h.call); err == nil {
 			err = h.settle(h.head, h.version)
 		}
 		if err != nil {

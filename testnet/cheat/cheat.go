@@ -13,7 +13,7 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-var kinds = map[string]func(*wire.Reply, *wire.Extra){"bad-share": badShare}
+var kinds = map[string]func(*wire.Reply, *wire.Extra){"bad-share": BadShare}
 
 // Kinds lists the ways to lie.
 func Kinds() []string { return slices.Sorted(maps.Keys(kinds)) }
@@ -26,8 +26,8 @@ func Apply(kind string, config *node.Config) error {
 	return nil
 }
 
-// badShare gives a share that is well formed, signed and wrong.
-func badShare(_ *wire.Reply, extra *wire.Extra) {
+// BadShare gives a share that is well formed, signed and wrong.
+func BadShare(_ *wire.Reply, extra *wire.Extra) {
 	if share, err := ristretto255.NewIdentityElement().SetCanonicalBytes(extra.GetShare()); err == nil {
 		extra.Share = share.Add(share, ristretto255.NewGeneratorElement()).Bytes()
 	}

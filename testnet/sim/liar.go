@@ -1,0 +1,121 @@
+package sim
+
+import (
+	"bytes"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/testnet/cheat"
+)
+
+// plot is what all liars of a run have agreed on, and what they know between them.
+type plot struct {
+	lies  []string
+	often float64
+	heads []seenHead // every head that one of them ever had, abandoned ones too
+}
+
+type seenHead struct {
+	name     string
+	mark     *wire.Mark
+	evidence *wire.Evidence
+}
+
+// The lies that a node lives rather than tells.
+const (
+	doubleGrant = "double-grant" // each client gets a lock table of its own
+	splitData   = "split-data"   // and a disk of its own, so writes are acknowledged and hidden
+	inflate     = "inflate-clock"
+)
+
+var allLies = []string{
+	doubleGrant, doubleGrant, splitData, inflate, "deflate-clock", "high-floor", "false-busy", "false-cancel",
+	"old-head", "lifted-head", "invented-head", "bad-share", "withhold", "refuse", "silent",
+}
+
+const huge = 1 << 62
+
+type liar struct {
+	*node
+	*plot
+}
+
+func (l *liar) has(lie string) bool { return slices.Contains(l.lies, lie) }
+
+func (l *liar) coreFor(s journal.Session) *access.Core {
+	if !l.has(doubleGrant) && !l.has(splitData) {
+		return l.cores[0]
+	}
+	if l.coreOf[s] == nil {
+		d := newDisk()
+		if !l.has(splitData) {
+			d.objects, d.copies, d.blobs = l.disk.objects, l.disk.copies, l.disk.blobs
+		}
+		l.coreOf[s], _ = l.newCore(d)
+		l.cores = append(l.cores, l.coreOf[s])
+	}
+	return l.coreOf[s]
+}
+
+func (l *liar) beforeSealing(out *access.Output) {
+	if l.has(inflate) {
+		out.Clock = huge
+	}
+}
+
+func (l *liar) tamper(r *wire.Reply, extra *wire.Extra) {
+	w := l.w
+	if head := r.GetGrant().GetHead(); head != nil {
+		l.heads = append(l.heads, seenHead{r.Name, head, extra.GetEvidence()})
+	}
+	if !w.chance(l.often) {
+		return
+	}
+	w.counts["lie"]++
+	// The core keeps the grant that it gave, and must go on believing it.
+	r.Kind = proto.CloneOf(r).Kind
+	g, wait := r.GetGrant(), r.GetWait()
+	switch lie := pick(w.rng, l.lies...); {
+	case lie == inflate || lie == "deflate-clock":
+		stamp := uint64(1)
+		if lie == inflate {
+			stamp = huge
+		}
+		if g != nil {
+			g.Stamp = stamp
+		} else if wait != nil {
+			wait.Stamp = stamp
+		}
+	case lie == "bad-share":
+		cheat.BadShare(r, extra)
+	case lie == "withhold" && extra != nil:
+		extra.Body, extra.Evidence, extra.Records, extra.Queue = nil, nil, nil, nil
+	case lie == "refuse":
+		cause := pick(w.rng, wire.Refusal_DENIED, wire.Refusal_INVALID, wire.Refusal_NO_GRANT, wire.Refusal_FORCED)
+		r.Kind = &wire.Reply_Refusal{Refusal: &wire.Refusal{Cause: cause, Right: 1}}
+	case lie == "silent":
+		r.Id = 0
+	case g == nil:
+	case lie == "high-floor":
+		g.Fence, g.Floor = 0, pick(w.rng, huge, uint64(l.now().Wall)-1000, g.Fence+1000)
+	case lie == "false-busy":
+		rival := &wire.Rival{Session: r.Session, Id: r.Id, User: "nobody", Ahead: true, Durable: w.chance(0.5)}
+		r.Kind = &wire.Reply_Wait{Wait: &wire.Wait{Round: g.Round, Stamp: g.Stamp, Rival: rival}}
+	case lie == "false-cancel":
+		r.Kind = &wire.Reply_Cancel{Cancel: &wire.Cancel{Grant: g.Serial}}
+	case lie == "invented-head":
+		g.Head = &wire.Mark{Version: g.Head.GetVersion() + 1, Hash: bytes.Repeat([]byte{1}, 32), Fence: huge}
+	case lie == "old-head" || lie == "lifted-head":
+		old := pick(w.rng, append(slices.DeleteFunc(slices.Clone(l.heads), func(h seenHead) bool { return h.name != r.Name }), seenHead{})...)
+		if g.Head = old.mark; lie == "lifted-head" {
+			g.Head = old.mark.Under(pick(w.rng, huge, g.Serial))
+		}
+		if extra != nil {
+			extra.Evidence = old.evidence
+		}
+	}
+}

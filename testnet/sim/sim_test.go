@@ -1,0 +1,72 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+var (
+	seeds    = flag.Uint64("seeds", 2000, "how many seeds TestSeeds plays")
+	first    = flag.Uint64("first", 1, "the first of them")
+	showings = flag.Int("trace", 150, "lines of the trace to print when one fails; 0 for all")
+)
+
+func traceOf(seed uint64) string {
+	var trace strings.Builder
+	_ = Run(seed, Counts{}, &trace)
+	return trace.String()
+}
+
+func TestSeeds(t *testing.T) {
+	var next atomic.Uint64
+	var mu sync.Mutex
+	var workers sync.WaitGroup
+	total := Counts{}
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			counts := Counts{}
+			for n := next.Add(1) - 1; n < *seeds && !t.Failed(); n = next.Add(1) - 1 {
+				seed := *first + n
+				if err := Run(seed, counts, nil); err != nil {
+					lines := strings.SplitAfter(traceOf(seed), "\n")
+					if *showings > 0 {
+						lines = lines[max(0, len(lines)-*showings):]
+					}
+					t.Errorf("seed %d violates %v\nThe end of its trace, in milliseconds:\n%s\nFor all of it: go test ./testnet/sim -run TestSeeds -first %d -seeds 1 -trace 0",
+						seed, err, strings.Join(lines, ""), seed)
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for path, count := range counts {
+				total[path] += count
+			}
+		})
+	}
+	workers.Wait()
+	var report []string
+	for _, path := range slices.Sorted(maps.Keys(total)) {
+		report = append(report, fmt.Sprint(path, " ", total[path]))
+	}
+	t.Logf("%d seeds: %s", *seeds, strings.Join(report, ", "))
+	for _, path := range []string{"cancel", "second fence round", "settling", "expiry", "lossy restart", "lost hold", "durable grant", "lie"} {
+		if total[path] == 0 && *seeds >= 200 && !t.Failed() {
+			t.Errorf("no seed reached the path %q", path)
+		}
+	}
+}
+
+func TestASeedAlwaysPlaysAlike(t *testing.T) {
+	for seed := range uint64(40) {
+		if traceOf(seed) != traceOf(seed) {
+			t.Errorf("two runs of seed %d differ", seed)
+		}
+	}
+}

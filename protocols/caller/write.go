@@ -160,11 +160,12 @@ func (h *Hold) commit(p *proposal) error {
 }
 
 // vote sends a message under each of the hold's grants, until a quorum answers
-// with the mark. It picks up more grants if those that it has fall short.
+// with the mark. It picks up more grants if those that it has fall short. It also
+// returns the nodes that took the message, or that it is on its way to.
 func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *wire.Mark, extra func(*wire.Grant) *wire.Extra) ([]*wire.Receipt, quorum.Set, error) {
 	c := h.call
 	var receipts []*wire.Receipt
-	var agreed, first quorum.Set
+	var agreed, first, sent quorum.Set
 	var refused refusals
 	used := make([]uint64, c.quorums.N()) // the grant that the message last went under
 	hedge := c.Outlook.hedge()
@@ -181,6 +182,7 @@ func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *
 			}
 		}
 		if out.To != 0 {
+			sent |= out.To
 			c.port.Send(out)
 		}
 		if first == 0 {
@@ -195,13 +197,14 @@ func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *
 		switch {
 		case e.Reply == nil || e.Reply.Id != m.Id || agreed.Has(e.Node):
 		case e.Reply.GetRefusal().GetCause() == wire.Refusal_NO_GRANT:
+			sent &^= quorum.Only(e.Node)
 			h.attempt.Ask(now, quorum.Only(e.Node))
 			h.flush(now)
 		case !refused.note(e.Statement) && e.Reply.Name == c.name && mark.Same(markIn(e.Reply)):
 			receipts, agreed = append(receipts, e.Receipt), agreed|quorum.Only(e.Node)
 			if c.quorums.IsQuorum(agreed) {
 				c.Outlook.timed(start, now, first&^agreed)
-				return receipts, agreed, nil
+				return receipts, agreed | sent&^refused.nodes, nil
 			}
 		}
 		for n := range (e.Reconnected | refused.outdated(c.port.Roster().Epoch())).Nodes() {

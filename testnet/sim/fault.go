@@ -1,6 +1,10 @@
 package sim
 
-import "time"
+import (
+	"time"
+
+	"github.com/quorate/quorate/protocols/lock"
+)
 
 // ambush is a fault that waits for a delicate moment, which chance would rarely hit.
 type ambush struct {
@@ -109,7 +113,9 @@ func (w *world) heal(delay func() time.Duration) {
 	}
 	w.log("the world is healed")
 	w.network.delay, w.network.loss, w.ambushes = delay, 0, nil
-	w.calmFrom = w.now + time.Second // for slow frames to arrive, and clients to redial
+	// Until then a node may be quiet, or keep a grant whose release was lost. With a
+	// liar that makes more than f faults.
+	w.calmFrom = w.now + lock.DefaultLease + 2*time.Second
 	for _, n := range w.nodes {
 		n.start()
 		w.thaw(n.name, &n.frozen)

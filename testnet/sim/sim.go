@@ -94,6 +94,7 @@ type world struct {
 	checker *journal.Checker
 	counts  Counts
 	trace   io.Writer
+	terse   bool // the trace leaves messages out
 
 	now      time.Duration // true time, which no core sees
 	agenda   agenda

@@ -26,7 +26,7 @@ func kindName[K any](kind K) string {
 }
 
 func (w *world) traceMessage(c *client, o journal.Outgoing) {
-	if w.trace == nil {
+	if w.trace == nil || w.terse {
 		return
 	}
 	m, r := o.Message, o.Message.GetRequest()
@@ -48,7 +48,7 @@ func (w *world) traceMessage(c *client, o journal.Outgoing) {
 }
 
 func (w *world) traceAnswers(c *conn, frame *wire.NodeFrame) {
-	if w.trace == nil {
+	if w.trace == nil || w.terse {
 		return
 	}
 	for _, a := range frame.Answers {

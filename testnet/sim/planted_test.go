@@ -1,0 +1,71 @@
+package sim
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// Each bug is planted in a copy of one production file, which the go command then
+// builds in its place. So the product has no switch that turns a bug on.
+var plantedBugs = []struct{ name, file, right, wrong, caught string }{
+	{
+		"a quorum one too small", "quorum/quorum.go",
+		"return (s.N() + s.F() + 2) / 2", "return (s.N() + s.F()) / 2", "G[1345]",
+	},
+	{
+		"no Cancel", "lock/grant.go",
+		"t.host.Cancel(&holder.Party, &wire.Cancel{Grant: holder.grant.Serial})", "", "G[24]",
+	},
+	{
+		"a lease counted from the reply", "lock/attempt.go",
+		"a.granted(p, &Vote{", "for i := range a.rounds { a.rounds[i].at = now }; a.granted(p, &Vote{", "G[14]",
+	},
+	{
+		"no quiet period after a lossy restart", "lock/restore.go",
+		"quiet = max(how.Quiet, milliseconds(how.Lost.GetLeaseMs()))", "quiet = how.Quiet", "G[1345]",
+	},
+	{
+		"no settling by a reader", "caller/head.go",
+		"if err == nil && head.Chosen {", "if err == nil && (head.Chosen || h.versionOf(head.Mark).complete(c) == nil) {", "G5",
+	},
+	{
+		"no settling on release", "caller/hold.go",
+		"h.read && !h.stored", "false", "G5",
+	},
+	{
+		"a rank taken as the highest stamp", "vclock/vclock.go",
+		"sorted[len(v)-1-quorum.System(len(v)).F()]", "sorted[len(v)-1]", "G2",
+	},
+}
+
+func TestPlantedBugsAreCaught(t *testing.T) {
+	for _, bug := range plantedBugs {
+		t.Run(bug.name, func(t *testing.T) {
+			original, err := filepath.Abs(filepath.Join("..", "..", "protocols", bug.file))
+			must(err)
+			source, err := os.ReadFile(original)
+			must(err)
+			if count := strings.Count(string(source), bug.right); count != 1 {
+				t.Fatalf("%s has %q %d times, want once", bug.file, bug.right, count)
+			}
+			dir := t.TempDir()
+			planted, overlay := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json")
+			replace, err := json.Marshal(map[string]map[string]string{"Replace": {original: planted}})
+			must(err)
+			must(os.WriteFile(planted, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600))
+			must(os.WriteFile(overlay, replace, 0o600))
+
+			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", ".", "-seeds", "10000", "-trace", "1").CombinedOutput()
+			found := regexp.MustCompile(`seed \d+ violates ` + bug.caught + `.*`).Find(out)
+			if found == nil {
+				t.Fatalf("no seed violates %s:\n%s", bug.caught, out)
+			}
+			t.Logf("%s", found)
+		})
+	}
+}

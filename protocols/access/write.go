@@ -40,8 +40,9 @@ func (c *Core) endorse(p *lock.Party, e *wire.Endorse, extra *wire.Extra) error 
 	if err != nil {
 		return err
 	}
-	// The grants may be ones that the client yielded before another's write.
-	if own := c.Disk.Object(p.Name).GetHead(); own.Compare(top) > 0 && !own.Same(e.Mark) {
+	// The grants may be ones that the client yielded before another's write. Only a
+	// writer is taken at its word that this node's later head was abandoned.
+	if own := c.Disk.Object(p.Name).GetHead(); own.Compare(top) > 0 && !own.Same(e.Mark) && c.require(p, roster.Write, p.Name) != nil {
 		return errors.New("the node holds a later head than the grants show")
 	}
 	judge := history.Judge{Roster: c.Roster, Checker: c.Checker, Name: p.Name, Wall: c.now.Wall}

@@ -157,9 +157,6 @@ func (c *call) refused(r *refusals) error {
 		return nil
 	}
 	current := c.port.Roster()
-	if c.quorums.HasHonest(r.with(wire.Refusal_FORCED)) {
-		return fault.New(fault.ErrLockLost, "the lock on %q was ended with `quorate unlock --force`; see `quorate audit log --op unlock`", c.name)
-	}
 	var reasons []string
 	denials := map[uint32]quorum.Set{}
 	for n := range r.nodes.Nodes() {
@@ -170,6 +167,9 @@ func (c *call) refused(r *refusals) error {
 			}
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %.200q", current.Members()[n].Name, refusal.Detail))
+	}
+	if r.with(wire.Refusal_FORCED) != 0 {
+		return fault.New(fault.ErrLockLost, "the lock on %q was ended with `quorate unlock --force`; see `quorate audit log --op unlock`", c.name)
 	}
 	return fault.New(fault.ErrInvalid, "the nodes refused the request for %q (%s)", c.name, strings.Join(reasons, "; "))
 }

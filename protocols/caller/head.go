@@ -107,14 +107,19 @@ func (h *Hold) ready() error {
 }
 
 // settled returns the name's chosen head, taking the exclusive lock to settle it.
+// It starts over if nodes refuse, as one does whose later head the grants left out.
 func (c *call) settled(try bool) (*version, error) {
-	h, err := c.enter(wire.Action_SETTLE, Terms{Try: try}, false)
-	if err != nil {
-		return nil, err
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		h, err := c.enter(wire.Action_SETTLE, Terms{Try: try}, false)
+		if err != nil {
+			return nil, err
+		}
+		err = h.ready()
+		if h.leave(); !errors.Is(err, fault.ErrInvalid) || attempt == attempts {
+			return h.version, err
+		}
 	}
-	defer h.leave()
-	err = h.ready()
-	return h.version, err
 }
 
 // head returns the name's head as a read lock shows it. The lock is let go at

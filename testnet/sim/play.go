@@ -92,7 +92,7 @@ func (w *world) drawProgram(user string, names []string, mix float64, length tim
 	writes := 0
 	access := func(name string, write bool) command {
 		cmd := command{verb: "get", name: name}
-		if write {
+		if write && user != onlooker {
 			writes++
 			cmd.verb, cmd.value = "put", fmt.Sprint(user[:1], writes)
 			if w.chance(0.15) {
@@ -116,7 +116,7 @@ func (w *world) drawProgram(user string, names []string, mix float64, length tim
 			program = append(program, access(name, w.chance(0.35)))
 			continue
 		}
-		if w.chance(0.03) {
+		if w.chance(0.03) && user != onlooker {
 			program = append(program, command{verb: "force", name: name})
 			continue
 		}

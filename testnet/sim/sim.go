@@ -51,6 +51,9 @@ func Run(seed uint64, counts Counts, trace io.Writer) error {
 
 var users = []string{"alice", "bob", "carol", "dave", "erin", "frank"}
 
+// onlooker may read and lock, and not write. Nodes check its settling more strictly.
+const onlooker = "carol"
+
 // hashed stands in for signatures. It binds key and message, and no liar here forges.
 type hashed struct{}
 
@@ -80,7 +83,11 @@ func swarmOf(nodes int) swarm {
 	}
 	s := swarm{rostertest.New(hashed{}, nodes), map[string]receipt.Key{}}
 	for _, name := range users {
-		s.keys[name] = s.AddUser(name, roster.AllRights, "*")
+		rights := roster.AllRights
+		if name == onlooker {
+			rights &^= roster.Write
+		}
+		s.keys[name] = s.AddUser(name, rights, "*")
 	}
 	swarms.Store(nodes, s)
 	return s

@@ -14,9 +14,9 @@ import (
 func (c *Core) use(p *lock.Party, hold, serial, fence uint64) (lock.ID, error) {
 	id := lock.ID{Session: p.Session, Request: hold}
 	fresh, err := c.table.Use(id, p.Name, serial, fence)
-	if err == nil && !fresh {
-		// Such a fence may be an old one, which only a writer is trusted not to abuse.
-		err = c.require(p, roster.Write, p.Name)
+	// Such a fence may be an old one, which only a writer is trusted not to abuse.
+	if err == nil && !fresh && c.require(p, roster.Write, p.Name) != nil {
+		err = errors.New("the node restarted or joined the hold late, and then lets only a writer settle")
 	}
 	return id, err
 }

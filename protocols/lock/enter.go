@@ -110,7 +110,7 @@ func (a *Attempt) raiseFence(now time.Duration, votes []*Vote) {
 	for _, candidate := range votes {
 		f, takers := candidate.Grant.Floor+1, 0
 		for _, v := range votes {
-			if v.Grant.Floor < f && f <= uint64(max(v.Head.Wall, 0)) {
+			if v.Grant.Floor < f && f <= highestFence(v.Head.Wall, v.Head.Clock) {
 				takers++
 			}
 		}

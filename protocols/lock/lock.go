@@ -82,6 +82,14 @@ func serves(groups []string, group string) bool {
 	return slices.Contains(groups, group)
 }
 
+// highestFence caps fences by a node's wall clock in microseconds, so that nobody can
+// exhaust them. A node whose wall clock is behind the others' must still follow
+// them, so it also goes a little past its counter, which gossip keeps up.
+func highestFence(wall int64, counter uint64) uint64 {
+	const step = 1024
+	return max(uint64(max(wall, 0)), counter+step)
+}
+
 // stampOf returns the counter with which a node stamped a request's arrival.
 func stampOf(r *wire.Reply) uint64 { return max(r.GetGrant().GetStamp(), r.GetWait().GetStamp()) }
 

@@ -17,10 +17,20 @@ func (w *world) moment(what string, c *client) {
 	for i := range w.ambushes {
 		if a := &w.ambushes[i]; a.moment == what {
 			if a.after--; a.after == -1 {
-				w.after(w.upTo(w.network.delay()), func() { a.strike(c) })
+				a.strike(c)
 			}
 		}
 	}
+}
+
+// dieWriting lets a record that is being sent reach only some nodes.
+func (w *world) dieWriting(c *client) {
+	for _, n := range w.nodes {
+		if conn := c.conns[n.id]; conn != nil && w.chance(0.6) {
+			conn.sever()
+		}
+	}
+	w.after(2*w.network.delay(), c.kill)
 }
 
 // strikeAt hits a client, or the nodes that it counts on, for no longer than that.

@@ -22,8 +22,9 @@ type node struct {
 	boots    int
 	disk     *disk
 	frozen   gate
-	liar     *liar // nil for an honest node
-	*process       // nil while it is down
+	counter  uint64 // in its last batch
+	liar     *liar  // nil for an honest node
+	*process        // nil while it is down
 }
 
 // process is one incarnation.
@@ -146,6 +147,7 @@ func (n *node) write(core *access.Core, checkpoint bool) (deliveries []access.De
 	if n.liar != nil {
 		n.liar.beforeSealing(&out)
 	}
+	n.counter = out.Clock
 	sealed, deliveries := out.Seal(n.writer, n.now().Wall)
 	var encoded []byte
 	if checkpoint {
@@ -234,4 +236,20 @@ func (n *node) observe(r *wire.Reply, extra *wire.Extra) {
 	case r.GetGrant().GetDurable():
 		counts["durable grant"]++
 	}
+}
+
+// gossip tells every node of the counters in the others' last batches, again and again.
+func (w *world) gossip() {
+	clocks := make(vclock.Vector, len(w.nodes))
+	for _, n := range w.nodes {
+		if n.process != nil && !w.chance(w.network.loss) {
+			clocks.Observe(n.id, n.counter)
+		}
+	}
+	for _, n := range w.nodes {
+		if n.process != nil && n.counter < clocks.Rank() {
+			n.later(w.network.delay(), func() { n.input(func() { n.cores[0].Observe(n.now(), clocks.Rank()) }) })
+		}
+	}
+	w.after(500*time.Millisecond, w.gossip)
 }

@@ -28,6 +28,8 @@ func (w *world) play() {
 		n.start()
 	}
 
+	w.after(w.upTo(500*time.Millisecond), w.gossip)
+
 	names := pick(w.rng, []string{"x"}, []string{"x"}, []string{"x", "y"})
 	mix := pick(w.rng, 0.1, 0.5, 0.95) // the share of explicit locks
 	for _, user := range users[:2+w.rng.IntN(3)] {
@@ -55,7 +57,12 @@ func (w *world) play() {
 			w.after(w.upTo(length), func() { w.strike(length - w.now) })
 		}
 		for range w.rng.IntN(3) {
-			w.ambushes = append(w.ambushes, ambush{pick(w.rng, "entry", "store"), w.rng.IntN(5), func(c *client) { w.strikeAt(c, length-w.now) }})
+			w.ambushes = append(w.ambushes, ambush{pick(w.rng, "entry", "store"), w.rng.IntN(5), func(c *client) {
+				w.after(w.upTo(w.network.delay()), func() { w.strikeAt(c, length-w.now) })
+			}})
+		}
+		if w.chance(0.3) {
+			w.ambushes = append(w.ambushes, ambush{"store", w.rng.IntN(2), w.dieWriting})
 		}
 	}
 	w.runUntil(length, func() bool { return false })

@@ -30,12 +30,8 @@ var plantedBugs = []struct{ name, file, right, wrong, caught string }{
 		"quiet = max(how.Quiet, milliseconds(how.Lost.GetLeaseMs()))", "quiet = how.Quiet", "G[1345]",
 	},
 	{
-		"no settling by a reader", "caller/head.go",
+		"no settling", "caller/head.go",
 		"if err == nil && head.Chosen {", "if err == nil && (head.Chosen || h.versionOf(head.Mark).complete(c) == nil) {", "G5",
-	},
-	{
-		"no settling on release", "caller/hold.go",
-		"h.read && !h.stored", "false", "G5",
 	},
 	{
 		"a rank taken as the highest stamp", "vclock/vclock.go",

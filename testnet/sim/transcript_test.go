@@ -27,6 +27,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts; read the diffe
 //	> kill alice, freeze alice, thaw alice         the last two also for a node
 //	> crash n1, powercut n1, start n1
 //	> lie n4 bad-share                             at every chance
+//	> jump n1 -1h                                  move a wall clock, also a client's
 //	> count                                        the messages since the last count
 func TestTranscripts(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txt")
@@ -123,6 +124,12 @@ func (s *stage) do(words []string) {
 		s.node(args[0]).crash(verb == "powercut")
 	case "start":
 		s.node(args[0]).start()
+	case "jump":
+		if n := s.node(args[0]); n != nil {
+			n.clock.wall += duration(args[1])
+		} else {
+			s.client(args[0]).clock.wall += duration(args[1])
+		}
 	case "lie":
 		n := s.node(args[0])
 		n.liar = &liar{n, &plot{lies: args[1:], often: 1}}

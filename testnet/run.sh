@@ -76,6 +76,18 @@ as alice "echo 0 | quorate put counter"
 as alice "for i in 1 2 3 4; do quorate lock counter -- ./add-one & done; wait"
 printed "made it 4"
 
+scene "A nightly job runs once, however many machines start it."
+as alice "for i in 1 2 3; do quorate lock nightly --once 2027-01-31 -- echo 'the job runs' & done; wait"
+(($(grep -c "the job runs" last) == 1)) || fail "the job did not run exactly once"
+
+scene "A durable lock outlives its holder, until somebody forces it."
+as alice "quorate lock deploy --durable -- sh -c 'kill -KILL \$PPID; sleep 9' & wait"
+as bob "quorate locks"
+printed held,durable
+as bob "quorate lock deploy --try -- true" 75
+as bob "quorate unlock --force deploy"
+as bob "quorate lock deploy --try -- echo 'bob is in'"
+
 scene "One node freezes, and nobody notices. With two gone, the error names them."
 net pause net n1
 as bob "quorate get counter"

@@ -5,11 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorate/quorate/protocols/access"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
 // fence is far above the counter of a new node, and above its first ceiling.
-const fence = 10 * headroom
+const fence = 10 * access.Headroom
 
 // follows checks that a grant, asked for with the fence of an old one, demands a higher.
 func follows(t *testing.T, reply *wire.Reply, old *wire.Grant) (floor uint64) {

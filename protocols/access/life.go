@@ -10,8 +10,8 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// headroom is how far the counter may run between two syncs of its ceiling.
-const headroom = 1 << 20
+// Headroom is how far the counter may run between two syncs of its ceiling.
+const Headroom = 1 << 20
 
 // Stored is what a node's disk says of its last run. Life and Ceiling are the last
 // that an [Output] had, and nil before the first start.
@@ -63,6 +63,6 @@ func (c *Core) cover(leaseMs uint32) {
 }
 
 func (c *Core) setCeiling(leaseMs uint32) {
-	c.ceiling = &wire.Ceiling{Clock: c.table.Clock() + headroom, LeaseMs: leaseMs}
+	c.ceiling = &wire.Ceiling{Clock: c.table.Clock() + Headroom, LeaseMs: leaseMs}
 	c.out.Ceiling, c.out.Durable = c.ceiling, true
 }

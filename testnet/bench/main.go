@@ -1,5 +1,5 @@
 // Bench times a local swarm with its defaults, beside etcd and Vault if it is given
-// a script that measures them. See docs/speed.md.
+// a script that measures them. See docs/performance.md.
 //
 //	go run . [flags] [WORKLOAD...]
 package main

@@ -55,19 +55,21 @@ func work(ctx context.Context, home string) error {
 
 var peakMemory = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// memory gives the peak resident size of the largest node, on Linux.
-func memory(_ context.Context, s *session) ([]float64, error) {
-	var largest float64
-	for _, node := range []string{"n1", "n2", "n3", "n4"} {
-		pid, err := s.net.PID(node)
-		if err != nil {
-			return nil, err
+// memory gives the largest figure in any node's status file, on Linux.
+func memory(field *regexp.Regexp) func(context.Context, *session) ([]float64, error) {
+	return func(_ context.Context, s *session) ([]float64, error) {
+		var largest float64
+		for _, node := range nodes {
+			pid, err := s.net.PID(node)
+			if err != nil {
+				return nil, err
+			}
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			if err != nil {
+				return nil, err
+			}
+			largest = max(largest, largestMatch(field, string(status))/1024)
 		}
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		if err != nil {
-			return nil, err
-		}
-		largest = max(largest, largestMatch(peakMemory, string(status))/1024)
+		return []float64{largest}, nil
 	}
-	return []float64{largest}, nil
 }

@@ -35,12 +35,19 @@ var workloads = []workload{
 	{"write:64", perSecond, "vault", "write:64", looping(64, (*session).write)},
 	{"rmw:64", perSecond, "etcd", "rmw:64", filled(looping(64, (*session).update))},
 	{"cli", millis, "vault", "cli", filled(looping(1, (*session).command))},
-	{"rss", mebibytes, "etcd", "rss", memory},
+	{"rss", mebibytes, "etcd", "rss", memory(peakMemory)},
 	{"kill", millis, "etcd", "kill", stall(syscall.SIGKILL)},
 	{"freeze", millis, "etcd", "freeze", stall(syscall.SIGSTOP)},
+	{"drain:100", millis, "", "", drain(100)},
+	{"drain:1000", millis, "", "", drain(1000)},
+	{"drain:10000", millis, "", "", drain(10000)},
+	{"names:100000", mebibytes, "", "", lockedOnce(100_000)},
+	{"names:1000000", mebibytes, "", "", lockedOnce(1_000_000)},
 }
 
 const names = 1000
+
+var nodes = []string{"n1", "n2", "n3", "n4"}
 
 // session is one workload's client.
 type session struct {
@@ -121,12 +128,16 @@ func filled(run func(context.Context, *session) ([]float64, error)) func(context
 	}
 }
 
-func (s *session) lock(ctx context.Context, caller, _ int) error {
-	hold, err := s.Lock(ctx, s.name(caller))
+func (s *session) lockName(ctx context.Context, name string) error {
+	hold, err := s.Lock(ctx, name)
 	if err != nil {
 		return err
 	}
 	return hold.Release(ctx)
+}
+
+func (s *session) lock(ctx context.Context, caller, _ int) error {
+	return s.lockName(ctx, s.name(caller))
 }
 
 func (s *session) contend(ctx context.Context, _, _ int) error { return s.lock(ctx, 0, 0) }
@@ -194,7 +205,7 @@ func stall(sig syscall.Signal) func(context.Context, *session) ([]float64, error
 		}
 		for range *trials {
 			var longest time.Duration
-			for _, node := range []string{"n1", "n2", "n3", "n4"} {
+			for _, node := range nodes {
 				var stopper sync.WaitGroup
 				var stopErr error
 				stopper.Go(func() {

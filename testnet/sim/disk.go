@@ -1,12 +1,10 @@
 package sim
 
 import (
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/access/accesstest"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -25,22 +23,8 @@ type write struct {
 	changes []func(*content)
 }
 
-type overKey struct {
-	name string
-	id   lock.ID
-}
-
-type storedCopy struct {
-	mark *wire.Mark
-	*wire.Copy
-}
-
 type content struct {
-	objects map[string]*wire.Object
-	copies  map[string][]storedCopy
-	blobs   map[*wire.Copy][2][]byte
-	over    map[overKey]bool
-
+	*accesstest.Disk
 	life       *wire.Life
 	ceiling    *wire.Ceiling
 	checkpoint []byte
@@ -58,10 +42,7 @@ func newDisk() *disk {
 // keep forgets all but the first writes.
 func (d *disk) keep(count int) {
 	d.pending, d.writes, d.synced = nil, d.writes[:count], count
-	d.content = content{
-		objects: map[string]*wire.Object{}, copies: map[string][]storedCopy{},
-		blobs: map[*wire.Copy][2][]byte{}, over: map[overKey]bool{},
-	}
+	d.content = content{Disk: accesstest.NewDisk()}
 	for _, w := range d.writes {
 		for _, change := range w.changes {
 			change(&d.content)
@@ -103,50 +84,13 @@ func must(err error) {
 	}
 }
 
-func (d *disk) Object(name string) *wire.Object { return d.objects[name] }
-
 func (d *disk) SetObject(name string, o *wire.Object) {
-	d.set(func(c *content) { c.objects[name] = o })
+	d.set(func(c *content) { c.SetObject(name, o) })
 }
 
-func (d *disk) Objects(prefix, after string, visit func(string, *wire.Object) bool) {
-	for _, name := range slices.Sorted(maps.Keys(d.objects)) {
-		if name > after && strings.HasPrefix(name, prefix) && !visit(name, d.objects[name]) {
-			return
-		}
-	}
-}
-
-func (d *disk) Copy(name string, version *wire.Mark) *wire.Copy {
-	if i := slices.IndexFunc(d.copies[name], func(c storedCopy) bool { return c.mark.SameVersion(version) }); i >= 0 {
-		return d.copies[name][i].Copy
-	}
-	return nil
-}
-
-func (d *disk) AddCopy(name string, version *wire.Mark, record *wire.Signed, capsule, body []byte) *wire.Copy {
-	stored := &wire.Copy{Record: record, CapsuleSize: uint32(len(capsule)), BodySize: uint32(len(body))}
-	d.set(func(c *content) {
-		c.copies[name], c.blobs[stored] = append(c.copies[name], storedCopy{version, stored}), [2][]byte{capsule, body}
-	})
+func (d *disk) AddCopy(name string, version *wire.Mark, record *wire.Signed, capsule, body []byte) (stored *wire.Copy) {
+	d.set(func(c *content) { stored = c.AddCopy(name, version, record, capsule, body) })
 	return stored
 }
 
-func (d *disk) Copies(name string, first uint64, visit func(uint64, *wire.Copy) bool) {
-	sorted := slices.SortedStableFunc(slices.Values(d.copies[name]), func(a, b storedCopy) int { return int(a.mark.Version) - int(b.mark.Version) })
-	for _, c := range sorted {
-		if c.mark.Version >= first && !visit(c.mark.Version, c.Copy) {
-			return
-		}
-	}
-}
-
-func (d *disk) Capsule(c *wire.Copy) []byte { return d.blobs[c][0] }
-
-func (d *disk) Body(c *wire.Copy) []byte { return d.blobs[c][1] }
-
-func (d *disk) Over(name string, id lock.ID) bool { return d.over[overKey{name, id}] }
-
-func (d *disk) SetOver(name string, id lock.ID) {
-	d.set(func(c *content) { c.over[overKey{name, id}] = true })
-}
+func (d *disk) SetOver(name string, id lock.ID) { d.set(func(c *content) { c.SetOver(name, id) }) }

@@ -53,7 +53,7 @@ func (l *liar) coreFor(s journal.Session) *access.Core {
 	if l.coreOf[s] == nil {
 		d := newDisk()
 		if !l.has(splitData) {
-			d.objects, d.copies, d.blobs = l.disk.objects, l.disk.copies, l.disk.blobs
+			d.Disk = l.disk.Disk
 		}
 		l.coreOf[s], _ = l.newCore(d)
 		l.cores = append(l.cores, l.coreOf[s])

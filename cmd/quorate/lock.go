@@ -19,8 +19,11 @@ func (a *app) lock() *cobra.Command {
 		Use: "lock NAME... -- CMD...", Short: "Run a command while holding locks",
 		Long: `Run a command while holding locks, and exit with its code.
 
-The command gets QUORATE_FENCE and QUORATE_GROUP. Its own get, put and rm of a
-locked name run under the hold. If a lock is about to be lost, the command's
+The command gets QUORATE_FENCE and QUORATE_GROUP for the first name, and
+QUORATE_FENCES for them all. Its own get, put and rm of a locked name run under
+the hold.
+
+If a lock is about to be lost, the command's
 process group gets TERM and then KILL before the lease ends, and the code is 74.`,
 	}
 	flags := cmd.Flags()

@@ -9,7 +9,7 @@ import (
 	"github.com/quorate/quorate/protocols/fault"
 )
 
-// Locks is the holds on several names, in byte order.
+// Locks is the holds on several names, in the order in which they were named.
 type Locks struct {
 	holder Holder
 	holds  []*client.Hold
@@ -34,8 +34,7 @@ func Lock(ctx context.Context, c *client.Client, names []string, options ...clie
 				"%q is held by the quorate lock that runs this command, so waiting would never end; drop the inner lock", clean[i])
 		}
 	}
-	slices.Sort(clean)
-	for _, name := range slices.Compact(clean) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(clean))) {
 		hold, err := c.Lock(ctx, name, options...)
 		if err != nil {
 			_ = locks.Release(context.WithoutCancel(ctx)) // at worst their leases run out
@@ -43,6 +42,7 @@ func Lock(ctx context.Context, c *client.Client, names []string, options ...clie
 		}
 		locks.holds = append(locks.holds, hold)
 	}
+	slices.SortFunc(locks.holds, func(a, b *client.Hold) int { return slices.Index(clean, a.Name()) - slices.Index(clean, b.Name()) })
 	return locks, nil
 }
 

@@ -125,8 +125,11 @@ func (c *Client) sign() {
 // fitting returns how many of the messages go in one envelope. Each bound leaves
 // room for the largest message.
 func fitting(messages []journal.Outgoing) (count int) {
-	for signed, extras := 0, 0; count < min(len(messages), journal.MaxLeaves) && signed < journal.MaxEnvelope/2 && extras < wire.MaxFrame/4; count++ {
+	for signed, extras, bulky := 0, 0, 0; count < min(len(messages), journal.MaxLeaves) && signed < journal.MaxEnvelope/2 && extras < wire.MaxFrame/4; count++ {
 		m := messages[count]
+		if bulky += m.Message.Bulk(); bulky > journal.MaxBulky {
+			break
+		}
 		largest := m.Extra.SizeVT()
 		for _, extra := range m.Own {
 			largest = max(largest, extra.SizeVT())

@@ -25,8 +25,9 @@ const (
 	// catchUp is how long a query waits for the journals that it names.
 	catchUp = 3 * time.Second
 	// stillHere is how often a long query tells its client so.
-	stillHere    = time.Second
-	linesAtATime = 1000
+	stillHere = time.Second
+	// linesAtATime of the largest lines fit in a frame.
+	linesAtATime = 500
 )
 
 // Serve answers one request, on a connection that has that key.
@@ -112,10 +113,19 @@ func (o *Owner) order(change *wire.SignedChange) error {
 		return errNotLeader
 	}
 	// What no admin signed must not take up room in the log.
-	if _, err := o.Keeper.Roster().Extend(change); err != nil {
+	next, err := o.Keeper.Roster().Extend(change)
+	if err != nil {
 		return err
 	}
-	return o.propose(&wire.Entry{Change: change})
+	// The nodes can have changes that the log lacks, if a corrupt owner claimed to
+	// have ordered them. Those go first, or no later one would ever fit.
+	for _, change := range next.Since(o.state.current().Epoch()) {
+		if err := o.propose(&wire.Entry{Change: change}); err != nil {
+			return err
+		}
+	}
+	_, err = o.state.current().Extend(change) // fails if another change has taken its place
+	return err
 }
 
 // search streams the lines that answer a query, and leaves the rest in last.

@@ -101,6 +101,12 @@ func (s *state) reach(p *wire.Position) {
 	}
 }
 
+func (s *state) current() *roster.Roster {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.roster
+}
+
 // await waits until the log holds all the positions, or ctx ends. It returns the
 // last index, and the nodes whose positions it still lacks.
 func (s *state) await(ctx context.Context, positions []*wire.Position) (index uint64, behind quorum.Set) {

@@ -8,6 +8,7 @@ import (
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/wire"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 func readRequest(m *wire.Message) *wire.Message {
@@ -240,4 +241,19 @@ func FuzzCore(f *testing.F) {
 		}
 		r.tell(0, "writer", m, e)
 	})
+}
+
+func TestPaddingOnAMarkIsNotStored(t *testing.T) {
+	r := newRig(t)
+	h, d := r.lock("writer", wire.Action_WRITE, 1, 0), r.draft("writer", name, 1, nil)
+	padded := new(wire.Mark)
+	if err := padded.UnmarshalVT(protowire.AppendBytes(protowire.AppendTag(wire.Encode(d.Mark()), 99, protowire.BytesType), make([]byte, 2000))); err != nil {
+		t.Fatal(err)
+	}
+	m := r.message(wire.Action_WRITE)
+	m.Kind = &wire.Message_Store{Store: &wire.Store{Hold: h.message.Id, Mark: padded, Record: d.Signed}}
+	r.tell(0, "writer", m, &wire.Extra{Body: d.body, Grant: h.grants[0].Reply.GetGrant().Serial})
+	if got, want := r.cores[0].Disk.Object(name).GetHead().SizeVT(), d.Mark().SizeVT(); got != want {
+		t.Errorf("the head takes %d bytes, want %d", got, want)
+	}
 }

@@ -14,7 +14,7 @@ import (
 func (c *Core) peek(p *lock.Party) {
 	o := c.Disk.Object(p.Name)
 	reply := p.Reply()
-	reply.Kind = &wire.Reply_Peeked{Peeked: o.GetHead().Under(o.GetHead().GetFence())}
+	reply.Kind = &wire.Reply_Peeked{Peeked: o.GetHead().Bare()}
 	c.answer(p.Session, reply, &wire.Extra{Evidence: history.EvidenceOf(o)})
 }
 

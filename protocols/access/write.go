@@ -24,6 +24,7 @@ func (c *Core) use(p *lock.Party, hold, serial, fence uint64) (lock.ID, error) {
 // endorse is the first step of settling. A quorum's endorsements show that no
 // head above the version can have been chosen.
 func (c *Core) endorse(p *lock.Party, e *wire.Endorse, extra *wire.Extra) error {
+	e.Mark = e.Mark.Bare()
 	id, err := c.use(p, e.Hold, extra.GetGrant(), e.Mark.GetFence())
 	if err != nil {
 		return err
@@ -60,6 +61,7 @@ func (c *Core) endorse(p *lock.Party, e *wire.Endorse, extra *wire.Extra) error 
 
 // store makes a version the head: a new one, or an endorsed one under a new fence.
 func (c *Core) store(p *lock.Party, s *wire.Store, extra *wire.Extra) error {
+	s.Mark = s.Mark.Bare()
 	if _, err := c.use(p, s.Hold, extra.GetGrant(), s.Mark.GetFence()); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -53,8 +54,15 @@ type Search struct {
 	query  *wire.Query
 	reader *roster.User
 	wall   int64
-	open   map[key]*operation
+	open   map[key]*operation    // the first under each key
+	later  map[nodeAt]*operation // where a node has gone on to
 	all    []*operation
+	read   map[incarnation]uint64 // the last batch
+}
+
+type incarnation struct {
+	node uint32
+	id   uint64
 }
 
 // NewSearch starts on a user's query, if the user may audit any of its scope.
@@ -63,7 +71,10 @@ func NewSearch(r *roster.Roster, reader *roster.User, query *wire.Query, wall in
 	if !reader.MayWithin(roster.Audit, scope, wall) {
 		return nil, reader.Denial(roster.Audit, scope)
 	}
-	return &Search{roster: r, query: query, reader: reader, wall: wall, open: map[key]*operation{}}, nil
+	return &Search{
+		roster: r, query: query, reader: reader, wall: wall,
+		open: map[key]*operation{}, later: map[nodeAt]*operation{}, read: map[incarnation]uint64{},
+	}, nil
 }
 
 func (s *Search) wants(op, name, user string) bool {
@@ -73,12 +84,17 @@ func (s *Search) wants(op, name, user string) bool {
 		(q.Scope == "" || names.Covers(q.Scope, name)) && s.reader.May(roster.Audit, name, s.wall)
 }
 
-// Read takes in a batch that was checked against its head. A record that does not
-// decode is its node's fault, and must not hide the others.
+// Read takes in a batch that was checked against its head. A reply that does not
+// decode, or is too large, is its node's fault, and must not hide the others.
 func (s *Search) Read(head *wire.Head, batch *wire.Batch) {
+	of := incarnation{head.Node, head.Incarnation}
+	if head.Seq <= s.read[of] {
+		return // it was shipped twice
+	}
+	s.read[of] = head.Seq
 	for _, encoded := range batch.Records {
 		var record wire.Record
-		if record.UnmarshalVTUnsafe(encoded) == nil && record.GetReply() != nil {
+		if len(encoded) <= journal.MaxReply && record.UnmarshalVTUnsafe(encoded) == nil && record.GetReply() != nil {
 			s.note(quorum.Node(head.Node), head.Wall, record.GetReply())
 		}
 	}

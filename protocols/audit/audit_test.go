@@ -64,8 +64,11 @@ func search(reader string, query *wire.Query, entries []entry) (lines []string, 
 	if err != nil {
 		return nil, err
 	}
-	for _, e := range entries {
-		s.Read(&wire.Head{Node: e.node, Wall: e.seconds * 1e6}, &wire.Batch{Records: [][]byte{wire.Encode(&wire.Record{Kind: &wire.Record_Reply{Reply: e.reply}})}})
+	for range 2 { // a batch may be shipped twice
+		for i, e := range entries {
+			record := wire.Encode(&wire.Record{Kind: &wire.Record_Reply{Reply: e.reply}})
+			s.Read(&wire.Head{Node: e.node, Seq: uint64(i + 1), Wall: e.seconds * 1e6}, &wire.Batch{Records: [][]byte{record}})
+		}
 	}
 	for _, l := range s.Lines() {
 		text := fmt.Sprintf("%s %s v%d%v %s %s %s", l.Op, l.Name, l.Version, l.OtherVersions, l.Outcome, strings.Join(swarm.NodeNames(quorum.Set(l.Nodes)), ","), l.Detail)
@@ -75,7 +78,8 @@ func search(reader string, query *wire.Query, entries []entry) (lines []string, 
 }
 
 func TestLines(t *testing.T) {
-	disguised := share(1)
+	disguised, renewal, padded := share(1), grant(wire.Action_LOCK, 7), share(1)
+	renewal.GetGrant().Renewal, padded.Name = true, strings.Repeat("x", 1<<20)
 	disguised.Action = wire.Action_LOCK
 	for _, c := range []struct {
 		name    string
@@ -86,17 +90,17 @@ func TestLines(t *testing.T) {
 		{"a single share", [][]entry{on(share(1), 1, 2)}, "read prod/x v1 incomplete n2"},
 		{"a share under another action", [][]entry{on(disguised, 1, 2)}, "read prod/x v1 incomplete n2"},
 		{"a laggard's share", [][]entry{on(share(2), 1, 1, 2), on(share(1), 1, 3), on(share(0), 1, 3)}, "read prod/x v2[1] ok n1,n2,n3"},
+		{"a padded reply", [][]entry{on(share(1), 1, 1, 2, 3), on(padded, 1, 4)}, "read prod/x v1 ok n1,n2,n3"},
 		{"a denial", [][]entry{on(denial(), 1, 1, 2, 3)}, "read prod/x v0 denied n1,n2,n3 lacks the read right"},
 		{"a share despite a denial", [][]entry{on(denial(), 1, 1, 2), on(share(1), 1, 4)}, "read prod/x v1 denied n1,n2,n4 lacks the read right; carried out all the same by n4"},
 		{"one node's denial hides nothing", [][]entry{on(denial(), 1, 1), on(share(1), 1, 2, 3, 4)}, "read prod/x v1 ok n2,n3,n4"},
 		{"a write", [][]entry{on(grant(wire.Action_WRITE, 7), 1, 1, 2, 3, 4), on(stored(), 1, 1, 2, 3)}, "write prod/x v2 ok n1,n2,n3"},
 		{"a conflict", [][]entry{on(grant(wire.Action_WRITE, 7), 1, 1, 2, 3)}, "write prod/x v0 unchanged n1,n2,n3"},
-		{"a renewed lock", [][]entry{on(grant(wire.Action_LOCK, 7), 1, 1, 2, 3), on(grant(wire.Action_LOCK, 7), 500, 1, 2, 3)}, "lock prod/x v0 ok n1,n2,n3"},
+		{"a renewed lock", [][]entry{on(grant(wire.Action_LOCK, 7), 1, 1, 2, 3), on(renewal, 500, 1, 2, 3)}, "lock prod/x v0 ok n1,n2,n3"},
 	} {
 		t.Run(c.name, rapid.MakeCheck(func(t *rapid.T) {
-			// Journals arrive in any order, and may be shipped twice.
-			entries := slices.Concat(c.entries...)
-			entries = rapid.Permutation(append(entries, rapid.SampledFrom(entries).Draw(t, "again"))).Draw(t, "order")
+			// Journals arrive in any order.
+			entries := rapid.Permutation(slices.Concat(c.entries...)).Draw(t, "order")
 			if got, err := search("admin", &wire.Query{}, entries); err != nil || !slices.Equal(got, []string{c.want}) {
 				t.Fatalf("got %q, %v; want %q", got, err, c.want)
 			}
@@ -104,10 +108,24 @@ func TestLines(t *testing.T) {
 	}
 }
 
-func TestALaterReadCannotHideBehindAnEarlierOne(t *testing.T) {
-	entries := slices.Concat(on(share(1), 1, 1, 2, 3), on(share(1), 3600, 1, 2, 3))
-	if got, err := search("admin", &wire.Query{Since: 3000e6}, entries); err != nil || !slices.Equal(got, []string{"read prod/x v1 ok n1,n2,n3"}) {
-		t.Errorf("got %q, %v", got, err)
+func TestALaterOperationCannotHideBehindAnEarlierOne(t *testing.T) {
+	next := stored()
+	next.GetStored().Version++
+	for want, c := range map[string]struct {
+		first, second *wire.Reply
+		seconds       int64
+	}{
+		"read prod/x v1 ok n1,n2,n3":  {share(1), share(1), 3600},
+		"lock prod/x v0 ok n1,n2,n3":  {grant(wire.Action_LOCK, 7), grant(wire.Action_LOCK, 8), 3600},
+		"write prod/x v3 ok n1,n2,n3": {stored(), next, 2},
+	} {
+		var entries []entry
+		for node := range uint32(3) {
+			entries = slices.Concat(entries, on(c.first, 1, node+1), on(c.second, c.seconds, node+1))
+		}
+		if got, err := search("admin", &wire.Query{Since: 2e6}, entries); err != nil || !slices.Equal(got, []string{want}) {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
 	}
 }
 

@@ -13,14 +13,22 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// oneRead is how far apart the shares of one read may be. The user chooses the id
-// of an operation, and must not hide a later read behind an earlier one's line.
-const oneRead = time.Minute
+// The user chooses the id of an operation, and must not hide a later one behind an
+// earlier one's line. These bound what one node can have done within a line.
+const (
+	oneOperation = time.Minute
+	maxSightings = 8
+)
 
 type key struct {
 	session        journal.Session
 	id             uint64
 	op, name, user string
+}
+
+type nodeAt struct {
+	node  quorum.Node
+	first *operation
 }
 
 // stage is how far an operation got at one node.
@@ -47,6 +55,7 @@ type operation struct {
 	detail         string        // the group of a shared lock, or the key of a marker
 	right          roster.Rights // that was missing
 	sightings      []sighting
+	next           *operation // under the same key
 }
 
 func sight(r *wire.Reply) (op string, s sighting) {
@@ -98,12 +107,23 @@ func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
 	if op == "list" {
 		k.name = "" // one listing may look at many names
 	}
+	// The reply's strings point into its batch, which must not be kept.
+	start := func() *operation {
+		s.all = append(s.all, &operation{op: op, name: strings.Clone(name), user: strings.Clone(r.User)})
+		return s.all[len(s.all)-1]
+	}
 	o := s.open[k]
-	if o == nil || op == "read" && seen.stage == done && o.isOtherRead(seen) {
-		// The reply's strings point into its batch, which must not be kept.
+	if o == nil {
 		k.name, k.user = strings.Clone(k.name), strings.Clone(k.user)
-		o = &operation{op: op, name: strings.Clone(name), user: k.user}
-		s.open[k], s.all = o, append(s.all, o)
+		o = start()
+		s.open[k] = o
+	}
+	at := nodeAt{node, o}
+	if o = cmp.Or(s.later[at], o); !r.GetGrant().GetRenewal() && o.isOver(seen) {
+		if o.next == nil {
+			o.next = start()
+		}
+		o, s.later[at] = o.next, o.next
 	}
 	o.right = cmp.Or(o.right, roster.Rights(r.GetRefusal().GetRight()))
 	if group := r.GetGrant().GetGroup(); group != "" && op == "lock" {
@@ -118,12 +138,23 @@ func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
 	}
 }
 
-// isOtherRead compares a share's time with those of the same node, whose clock
-// may differ from the others'.
-func (o *operation) isOtherRead(seen sighting) bool {
-	return slices.ContainsFunc(o.sightings, func(had sighting) bool {
-		return had.stage == done && had.node == seen.node && seen.wall-had.wall > oneRead.Microseconds()
-	})
+// isOver reports whether a sighting must belong to a later operation. It compares
+// only with the same node, whose clock may differ from the others'.
+func (o *operation) isOver(seen sighting) bool {
+	if seen.stage == waited || seen.stage == admitted {
+		return false
+	}
+	count := 0
+	for _, had := range o.sightings {
+		if had.node != seen.node || had.stage != seen.stage {
+			continue
+		}
+		count++
+		if seen.wall-had.wall > oneOperation.Microseconds() || count == maxSightings || o.op != "read" && had.version != seen.version {
+			return true
+		}
+	}
+	return false
 }
 
 func (o *operation) nodes(match func(sighting) bool) (nodes quorum.Set) {

@@ -4,6 +4,7 @@
 package caller
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
@@ -163,7 +165,7 @@ func (c *call) refused(r *refusals) error {
 		refusal := r.by[n].Reply.GetRefusal()
 		if refusal.Cause == wire.Refusal_DENIED {
 			if denials[refusal.Right] |= quorum.Only(n); c.quorums.HasHonest(denials[refusal.Right]) {
-				return current.User(c.Key.Public()).Denial(roster.Rights(refusal.Right), c.name)
+				return current.User(c.Key.Public()).Denial(roster.Rights(refusal.Right), cmp.Or(c.name, names.Everything))
 			}
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %.200q", current.Members()[n].Name, refusal.Detail))

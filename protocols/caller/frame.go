@@ -3,6 +3,7 @@ package caller
 import (
 	"errors"
 
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
@@ -20,6 +21,9 @@ func (c *Caller) Accept(from quorum.Node, frame *wire.NodeFrame) ([]Event, error
 		s, err := journal.Open(head, &wire.Receipt{Head: frame.Head, Record: a.GetRecord(), Index: a.GetIndex(), Path: a.GetPath()})
 		if err != nil || string(s.Reply.Session) != string(c.Session[:]) {
 			return nil, errors.New("it sent a reply that it did not sign for this client")
+		}
+		if a.Extra.GetEvidence().SizeVT() > history.MaxEvidence(c.Checker.Quorums()) {
+			return nil, errors.New("it sent more evidence than any head has")
 		}
 		events[i] = Event{Statement: s, Extra: a.Extra}
 	}

@@ -81,7 +81,7 @@ func (l listing[T]) parse(entries []T, after string) (p page[T], ok bool) {
 	p = page[T]{entries: make(map[string]T, len(entries)), end: pastAll}
 	for _, entry := range entries {
 		name, key := l.name(entry), l.key(entry)
-		if name < names.PastMarkers || !names.Valid(name) || !strings.HasPrefix(name, l.prefix) || key <= after {
+		if name < names.PastMarkers || !names.Valid(name) || !strings.HasPrefix(name, l.prefix) || key <= after || len(key) > 2*names.MaxName {
 			return p, false
 		}
 		p.entries[key], after = entry, key

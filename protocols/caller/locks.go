@@ -63,7 +63,10 @@ func (c *call) survey(prefix string, visit func([]Request) bool) error {
 // judgeRequest makes one request of what the nodes list. What only f of them list
 // is left out, unless it is durable and so would block them for good.
 func judgeRequest(entries []*wire.Queued, quorums quorum.System) (Request, bool) {
-	entries = slices.DeleteFunc(entries, func(q *wire.Queued) bool { return len(q.GetRequest().GetSession()) == 0 })
+	entries = slices.DeleteFunc(entries, func(q *wire.Queued) bool {
+		_, ok := lock.ParseID(q.GetRequest())
+		return !ok
+	})
 	granted := slices.DeleteFunc(slices.Clone(entries), func(q *wire.Queued) bool { return !q.Granted })
 	state := Waiting
 	switch durable := slices.IndexFunc(granted, (*wire.Queued).GetDurable); {
@@ -101,8 +104,8 @@ func (c *Caller) Unlock(port Port, name string) ([]Request, error) {
 		return false // the name itself sorts first
 	})
 	for _, r := range holders {
-		if err == nil {
-			err = call.end(wire.Action_UNLOCK, r.Request)
+		if id, _ := lock.ParseID(r.Request); err == nil {
+			err = call.end(wire.Action_UNLOCK, id.Wire())
 		}
 	}
 	return holders, err

@@ -4,14 +4,19 @@ import (
 	"errors"
 
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-const maxCertificate = 256 << 10
+// maxCertificate has room for the largest receipt from every node.
+func maxCertificate(quorums quorum.System) int { return quorums.N() * (journal.MaxReply + 3<<9) }
+
+// MaxEvidence is more than what backs any honest node's head takes.
+func MaxEvidence(quorums quorum.System) int { return 2*maxCertificate(quorums) + 2*maxRecord }
 
 // Certify encodes receipts, in which a quorum reports mark, as a certificate.
 func Certify(mark *wire.Mark, receipts []*wire.Receipt) []byte {
-	return wire.Encode(&wire.Certificate{Mark: mark, Receipts: receipts})
+	return wire.Encode(&wire.Certificate{Mark: mark.Bare(), Receipts: receipts})
 }
 
 // Committed verifies a commit certificate and returns the mark that it proves to
@@ -40,10 +45,10 @@ func HeadIn(r *wire.Reply) *wire.Mark {
 
 func check(c *journal.Checker, name string, encoded []byte, markIn func(*wire.Reply) *wire.Mark) (*wire.Mark, error) {
 	var certificate wire.Certificate
-	if len(encoded) > maxCertificate || certificate.UnmarshalVTUnsafe(encoded) != nil || certificate.Mark.GetFence() == 0 {
+	if len(encoded) > maxCertificate(c.Quorums()) || certificate.UnmarshalVTUnsafe(encoded) != nil || certificate.Mark.GetFence() == 0 {
 		return nil, errors.New("the certificate is missing or malformed")
 	}
-	mark := certificate.Mark
+	mark := certificate.Mark.Bare()
 	err := c.Quorum(certificate.Receipts, name, func(s journal.Statement) bool { return mark.Same(markIn(s.Reply)) })
 	return mark, err
 }

@@ -55,9 +55,16 @@ type Statement struct {
 	Receipt *wire.Receipt
 }
 
+// MaxReply is more than the record of any honest reply takes. Receipts are passed on
+// inside proofs, which a padded one would push over their limits.
+const MaxReply = 4 << 10
+
 // Open verifies that a receipt's record lies under head, which must be the
 // checked form of the receipt's own. The reply points into the receipt.
 func Open(head *wire.Head, r *wire.Receipt) (Statement, error) {
+	if len(r.Record) > MaxReply {
+		return Statement{}, errors.New("the receipt's record is over the limit")
+	}
 	if !receipt.Includes(receipt.Hash(head.Root), head.Count, r.Index, r.Record, r.Path) {
 		return Statement{}, errors.New("the receipt's record is not in its batch")
 	}

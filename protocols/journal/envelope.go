@@ -13,6 +13,10 @@ const (
 	// MaxLeaves and MaxEnvelope bound one envelope, in messages and in bytes.
 	MaxLeaves   = 256
 	MaxEnvelope = 256 << 10
+	// MaxBulky is how many of those messages may each ask for a megabyte or so.
+	MaxBulky = 4
+
+	maxMessage = 8 << 10
 
 	envelopePurpose receipt.Purpose = "envelope"
 	helloPurpose    receipt.Purpose = "connection"
@@ -154,14 +158,18 @@ func (r *Receiver) Unwrap(frame *wire.ClientFrame) ([]Incoming, error) {
 	}
 	hashes := make([]receipt.Hash, len(e.Leaves))
 	messages := make([]Incoming, 0, len(e.Leaves))
+	bulky := 0
 	for i, leaf := range e.Leaves {
 		if len(leaf.GetHash()) == len(receipt.Hash{}) && len(leaf.Message) == 0 {
 			hashes[i] = receipt.Hash(leaf.Hash)
 			continue
 		}
 		in := Incoming{Message: new(wire.Message)}
-		if len(leaf.GetHash()) != 0 || in.Message.UnmarshalVT(leaf.GetMessage()) != nil {
+		if len(leaf.GetHash()) != 0 || len(leaf.GetMessage()) > maxMessage || in.Message.UnmarshalVT(leaf.GetMessage()) != nil {
 			return nil, errors.New("a message is malformed")
+		}
+		if bulky += in.Message.Bulk(); bulky > MaxBulky {
+			return nil, errors.New("the envelope asks for too much at once")
 		}
 		if len(frame.Extras) != 0 {
 			in.Extra = frame.Extras[i]

@@ -158,11 +158,25 @@ func TestEnvelopeLimits(t *testing.T) {
 	for _, tc := range []struct {
 		messages, size int
 		ok             bool
-	}{{MaxLeaves, 1, true}, {MaxLeaves + 1, 1, false}, {1, MaxEnvelope - 200, true}, {1, MaxEnvelope, false}} {
+	}{
+		{MaxLeaves, 1, true}, {MaxLeaves + 1, 1, false}, {1, maxMessage - 3, true}, {1, maxMessage - 2, false},
+		{MaxEnvelope / maxMessage, maxMessage - 20, true}, {MaxEnvelope / maxMessage, maxMessage - 3, false},
+	} {
 		frame := frameOf(NewSender(notary, alice, link), slices.Repeat([]string{strings.Repeat("x", tc.size)}, tc.messages)...)
 		if _, err := NewReceiver(notary, alice.Public(), link).Unwrap(frame); (err == nil) != tc.ok {
 			t.Errorf("%d messages of %d bytes: %v", tc.messages, tc.size, err)
 		}
+	}
+}
+
+func TestAnEnvelopeAsksForFewBodies(t *testing.T) {
+	fetch := Outgoing{To: quorum.Only(0), Message: &wire.Message{Kind: &wire.Message_Fetch{Fetch: &wire.Fetch{Body: true}}}}
+	for count, ok := range map[int]bool{MaxBulky: true, MaxBulky + 1: false} {
+		NewSender(notary, alice, link).Wrap(slices.Repeat([]Outgoing{fetch}, count), func(_ quorum.Node, frame *wire.ClientFrame) {
+			if _, err := NewReceiver(notary, alice.Public(), link).Unwrap(frame); (err == nil) != ok {
+				t.Errorf("%d bodies: %v", count, err)
+			}
+		})
 	}
 }
 

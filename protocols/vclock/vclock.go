@@ -27,7 +27,7 @@ func (v Vector) Rank() uint64 {
 }
 
 // Instant is a reading of the physical clocks, which cores are given and never
-// take. Neither reading orders anything.
+// take. Neither reading orders any request.
 type Instant struct {
 	// Mono measures leases. It never jumps, and counts on through a suspend.
 	Mono time.Duration

@@ -59,3 +59,14 @@ func (h *Hist) Deleted() bool { return len(h.GetBody()) == 0 }
 func (m *Message) Answered() bool {
 	return m.GetRelease() == nil && m.GetYield() == nil && m.GetCommit() == nil
 }
+
+// Bulk returns one if the answer to the message can be very large, and otherwise zero.
+func (m *Message) Bulk() int {
+	if f := m.GetFetch(); f.GetBody() && !f.Share || m.GetWalk() != nil || m.GetList() != nil {
+		return 1
+	}
+	return 0
+}
+
+// Bare returns the mark without the unknown fields that its sender may have added.
+func (m *Mark) Bare() *Mark { return m.Under(m.GetFence()) }

@@ -110,6 +110,10 @@ func (c *client) receive(from *conn, frame *wire.NodeFrame) {
 		return
 	}
 	events, err := c.Accept(from.node.id, frame)
+	if err != nil && from.node.liar != nil {
+		from.sever()
+		return
+	}
 	must(err)
 	for _, e := range events {
 		if e.Reply.Id >= c.firstID {

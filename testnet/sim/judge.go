@@ -150,8 +150,8 @@ func (w *world) failed(c *client, cmd command, start time.Duration, err error) {
 	switch {
 	case errors.Is(err, fault.ErrConflict), errors.Is(err, fault.ErrNotFound), errors.Is(err, fault.ErrBusy) && cmd.terms.Try, late:
 	case errors.Is(err, fault.ErrLockLost) && w.wasForced(cmd.name, start):
-	case errors.Is(err, fault.ErrInvalid) && c.name == onlooker && cmd.verb == "release" && start < w.calmFrom:
-		w.counts["settling refused to an onlooker"]++ // a stated limit, beyond f faults
+	case errors.Is(err, fault.ErrInvalid) && c.name == onlooker && cmd.held && start < w.calmFrom:
+		w.counts["settling refused to an onlooker"]++ // a limit that the threat model states
 	case !errors.Is(err, fault.ErrLockLost) && !errors.Is(err, fault.ErrNoQuorum):
 		w.violate("G2", "%v by %s failed: %v", cmd, c.name, err)
 	case start < w.calmFrom, w.wasForced(cmd.name, start):

@@ -34,10 +34,12 @@ const (
 
 var allLies = []string{
 	doubleGrant, doubleGrant, splitData, inflate, "deflate-clock", "high-floor", "false-busy", "false-cancel",
-	"old-head", "lifted-head", "invented-head", "bad-share", "withhold", "refuse", "silent",
+	"old-head", "lifted-head", "invented-head", "bad-share", "withhold", "refuse", "silent", "pad",
 }
 
 const huge = 1 << 62
+
+var padding = make([]byte, 1<<20)
 
 type liar struct {
 	*node
@@ -97,6 +99,10 @@ func (l *liar) tamper(r *wire.Reply, extra *wire.Extra) {
 	case lie == "refuse":
 		cause := pick(w.rng, wire.Refusal_DENIED, wire.Refusal_INVALID, wire.Refusal_NO_GRANT, wire.Refusal_FORCED)
 		r.Kind = &wire.Reply_Refusal{Refusal: &wire.Refusal{Cause: cause, Right: 1}}
+	case lie == "pad" && extra.GetEvidence() != nil && w.chance(0.5):
+		extra.Evidence = &wire.Evidence{Record: extra.Evidence.Record, Endorsement: padding[:pick(w.rng, 1<<10, len(padding))]}
+	case lie == "pad":
+		r.User = string(padding[:pick(w.rng, 3500, 40<<10)])
 	case lie == "silent":
 		r.Id = 0
 	case g == nil:

@@ -56,7 +56,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			must(os.WriteFile(planted, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600))
 			must(os.WriteFile(overlay, replace, 0o600))
 
-			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", ".", "-seeds", "10000", "-trace", "1").CombinedOutput()
+			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", ".", "-seeds", "10000", "-lines", "1").CombinedOutput()
 			found := regexp.MustCompile(`seed \d+ violates ` + bug.caught + `.*`).Find(out)
 			if found == nil {
 				t.Fatalf("no seed violates %s:\n%s", bug.caught, out)

@@ -15,7 +15,7 @@ import (
 var (
 	seeds    = flag.Uint64("seeds", 2000, "how many seeds TestSeeds plays")
 	first    = flag.Uint64("first", 1, "the first of them")
-	showings = flag.Int("trace", 150, "lines of the trace to print when one fails; 0 for all")
+	showings = flag.Int("lines", 150, "lines of the trace to print when one fails; 0 for all")
 )
 
 func traceOf(seed uint64) string {
@@ -39,7 +39,7 @@ func TestSeeds(t *testing.T) {
 					if *showings > 0 {
 						lines = lines[max(0, len(lines)-*showings):]
 					}
-					t.Errorf("seed %d violates %v\nThe end of its trace, in milliseconds:\n%s\nFor all of it: go test ./testnet/sim -run TestSeeds -first %d -seeds 1 -trace 0",
+					t.Errorf("seed %d violates %v\nThe end of its trace, in milliseconds:\n%s\nFor all of it: go test ./testnet/sim -run TestSeeds -first %d -seeds 1 -lines 0",
 						seed, err, strings.Join(lines, ""), seed)
 				}
 			}

@@ -92,6 +92,9 @@ func (h *Hold) onMarker(ctx context.Context, key string, f func(*port, string) e
 	if h.group != "" {
 		return fault.New(ErrInvalid, "%q is held by the group %s, and a once-only run takes an exclusive hold", h.name, h.group)
 	}
+	if err := context.Cause(h.ctx); err != nil {
+		return err
+	}
 	p, err := h.client.newPort(ctx)
 	if err != nil {
 		return err

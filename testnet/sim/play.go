@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -151,8 +150,8 @@ func (w *world) finishUp(names []string) {
 	janitor, reader := w.addClient(users[4]), w.addClient(users[5])
 	var sweep func()
 	sweep = func() {
-		for _, name := range slices.Sorted(maps.Keys(w.orphaned)) {
-			if w.orphaned[name] && janitor.idle() {
+		for _, name := range names {
+			if w.orphaned[name] {
 				janitor.order(command{verb: "force", name: name})
 			}
 		}

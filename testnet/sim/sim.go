@@ -119,7 +119,7 @@ func newWorld(nodes int, rng *rand.Rand, counts Counts, trace io.Writer) *world 
 	s := swarmOf(nodes)
 	w := &world{swarm: s, rng: rng, quorums: s.Roster.Quorums(), checker: journal.NewChecker(s.Roster), counts: counts, trace: trace}
 	w.network.delay = func() time.Duration { return time.Millisecond }
-	w.judge.init()
+	w.init()
 	for n := range w.quorums.All().Nodes() {
 		w.nodes = append(w.nodes, newNode(w, n))
 	}

@@ -65,7 +65,7 @@ func TestSeeds(t *testing.T) {
 
 func TestASeedAlwaysPlaysAlike(t *testing.T) {
 	for seed := range uint64(40) {
-		if traceOf(seed) != traceOf(seed) {
+		if one, other := traceOf(seed), traceOf(seed); one != other {
 			t.Errorf("two runs of seed %d differ", seed)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/node/gossip"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/owner"
+	"github.com/quorate/quorate/node/query"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -85,6 +86,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	}
 	if roles.owner != nil {
 		n.host.Serve(swarm.OwnerProtocol, roles.owner.Serve)
+		n.host.Serve(swarm.QueryProtocol, roles.owner.Answering(func(q *owner.Inquiry) error { return query.Answer(roles.owner, q) }))
 	}
 	n.host.Serve(swarm.AccessProtocol, service.Serve)
 

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/audit"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -68,47 +68,14 @@ func (q AuditQuery) encode() (*wire.Query, error) {
 }
 
 func (c *Client) audit(ctx context.Context, q AuditQuery, visit func(AuditEntry) bool) error {
-	const grace, stepPatience = 100 * time.Millisecond, 10 * time.Second
 	query, err := q.encode()
 	if err != nil {
 		return err
 	}
-	return c.withOwners(ctx, grace, func(answers survey) (bool, error) {
-		r := c.roster.Load()
-		if _, err := audit.NewSearch(r, r.User(c.caller.Key.Public()), query, clock.Now().Wall); err != nil {
-			return true, err
-		}
-		query.Epoch, query.Await = uint64(r.Epoch()), nil
-		for n, status := range answers {
-			if p := status.GetPosition(); p != nil && p.Node == uint32(n) {
-				query.Await = append(query.Await, p)
-			}
-		}
-		request := &wire.OwnerRequest{Hello: c.sender.Hello(query.Epoch), Kind: &wire.OwnerRequest_Query{Query: query}}
-		reason := errors.New("none answers")
-		for _, n := range c.owners(answers) {
-			begun, stopped := false, false
-			var last *wire.Outcome
-			last, reason = c.askOwner(ctx, n, request, stepPatience, func(o *wire.Outcome) bool {
-				for _, l := range o.Lines {
-					if begun, stopped = true, !visit(c.entry(l)); stopped {
-						break
-					}
-				}
-				return !stopped
-			})
-			if behind := last.GetBehind(); len(behind) > 0 {
-				var nodes quorum.Set
-				for _, n := range behind {
-					nodes |= quorum.Only(quorum.Node(n))
-				}
-				c.options.warn("the audit log still lacks the latest records of %s; see `quorate status`", strings.Join(r.NodeNames(nodes), ", "))
-			}
-			if reason == nil || begun || errors.Is(reason, ErrDenied) {
-				return true, reason
-			}
-		}
-		return false, reason
+	return c.inquire(ctx, swarm.QueryProtocol, query.Scope, query, func(body []byte) (bool, error) {
+		var part wire.Lines
+		err := part.UnmarshalVT(body)
+		return !slices.ContainsFunc(part.Lines, func(l *wire.Line) bool { return !visit(c.entry(l)) }), err
 	})
 }
 

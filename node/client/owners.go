@@ -1,15 +1,19 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/node/swarm"
+	"github.com/libp2p/go-libp2p/core/protocol"
+
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -49,9 +53,9 @@ func (c *Client) withOwners(ctx context.Context, grace time.Duration, try func(s
 
 var errNoLeader = errors.New("they have no leader")
 
-func (c *Client) askOwner(ctx context.Context, n quorum.Node, request *wire.OwnerRequest, patience time.Duration, more func(*wire.Outcome) bool) (*wire.Outcome, error) {
+func (c *Client) askOwner(ctx context.Context, n quorum.Node, p protocol.ID, request wire.Encodable, patience time.Duration, more func(*wire.Outcome) bool) (*wire.Outcome, error) {
 	m := c.roster.Load().Members()[n]
-	outcome, err := c.dialer.Ask(ctx, m, swarm.OwnerProtocol, request, patience, more)
+	outcome, err := c.dialer.Ask(ctx, m, p, request, patience, more)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("node %s: %s", m.Name, describe(err))
@@ -61,4 +65,48 @@ func (c *Client) askOwner(ctx context.Context, n quorum.Node, request *wire.Owne
 		return nil, outcomeError(m.Name, outcome)
 	}
 	return outcome, nil
+}
+
+// inquire puts a question about the audit log to an owner, the leader if it can, and
+// hands each part of the answer to take. It first has the log catch up with the nodes
+// that answer. The user needs the audit right on some part of scope.
+func (c *Client) inquire(ctx context.Context, p protocol.ID, scope string, question wire.Encodable, take func(part []byte) (more bool, err error)) error {
+	const grace, stepPatience = 100 * time.Millisecond, 10 * time.Second
+	return c.withOwners(ctx, grace, func(answers survey) (bool, error) {
+		r := c.roster.Load()
+		if user := r.User(c.caller.Key.Public()); !user.MayWithin(roster.Audit, scope, clock.Now().Wall) {
+			return true, user.Denial(roster.Audit, scope)
+		}
+		request := &wire.Inquiry{Hello: c.sender.Hello(uint64(r.Epoch())), Body: wire.Encode(question)}
+		for n, status := range answers {
+			if at := status.GetPosition(); at != nil && at.Node == uint32(n) {
+				request.Await = append(request.Await, at)
+			}
+		}
+		reason := errors.New("none answers")
+		for _, n := range c.owners(answers) {
+			var begun bool
+			var takeErr error
+			var last *wire.Outcome
+			last, reason = c.askOwner(ctx, n, p, request, stepPatience, func(o *wire.Outcome) (more bool) {
+				if len(o.Body) == 0 {
+					return true
+				}
+				begun = true
+				more, takeErr = take(o.Body)
+				return more && takeErr == nil
+			})
+			var behind quorum.Set
+			for _, n := range last.GetBehind() {
+				behind |= quorum.Only(quorum.Node(n))
+			}
+			if behind != 0 {
+				c.options.warn("the audit log still lacks the latest records of %s; see `quorate status`", strings.Join(r.NodeNames(behind), ", "))
+			}
+			if reason == nil || begun || errors.Is(reason, ErrDenied) {
+				return true, cmp.Or(takeErr, reason)
+			}
+		}
+		return false, reason
+	})
 }

@@ -138,7 +138,7 @@ func (c *Client) amend(ctx context.Context, change *wire.Change, check func(*ros
 		reason := errNoLeader
 		for _, n := range c.owners(answers) {
 			if answers[n].Leader {
-				if _, reason = c.askOwner(ctx, n, &wire.OwnerRequest{Kind: &wire.OwnerRequest_Change{Change: signed}}, stepPatience, nil); reason == nil {
+				if _, reason = c.askOwner(ctx, n, swarm.OwnerProtocol, &wire.OwnerRequest{Kind: &wire.OwnerRequest_Change{Change: signed}}, stepPatience, nil); reason == nil {
 					return true, c.extend(signed)
 				}
 			}

@@ -1,18 +1,11 @@
 package owner
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/quorate/quorate/crypto/receipt"
-	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/swarm"
-	"github.com/quorate/quorate/protocols/audit"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/roster"
@@ -22,12 +15,6 @@ import (
 const (
 	requestTimeout = 10 * time.Second
 	maxUserRequest = 16 << 10
-	// catchUp is how long a query waits for the journals that it names.
-	catchUp = 3 * time.Second
-	// stillHere is how often a long query tells its client so.
-	stillHere = time.Second
-	// linesAtATime of the largest lines fit in a frame.
-	linesAtATime = 500
 )
 
 // Serve answers one request, on a connection that has that key.
@@ -44,7 +31,6 @@ func (o *Owner) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 	if err != nil || request.UnmarshalVTUnsafe(body) != nil {
 		return
 	}
-	outcome := &wire.Outcome{}
 	switch kind := request.Kind.(type) {
 	case *wire.OwnerRequest_Shipment:
 		if err = fault.ErrDenied; isMember {
@@ -52,14 +38,14 @@ func (o *Owner) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 		}
 	case *wire.OwnerRequest_Change:
 		err = o.order(kind.Change)
-	case *wire.OwnerRequest_Query:
-		var user receipt.PublicKey
-		if user, err = journal.CheckHello(r.Notary(), request.Hello, connection); err == nil {
-			err = o.search(stream, user, kind.Query, outcome)
-		}
 	default:
 		err = errors.New("this node does not know the request: upgrade it")
 	}
+	conclude(stream, &wire.Outcome{}, err)
+}
+
+// conclude sends the last outcome of a request.
+func conclude(stream *swarm.Stream, outcome *wire.Outcome, err error) {
 	switch {
 	case err == nil:
 	case errors.Is(err, fault.ErrDenied):
@@ -125,61 +111,5 @@ func (o *Owner) order(change *wire.SignedChange) error {
 		}
 	}
 	_, err = o.state.current().Extend(change) // fails if another change has taken its place
-	return err
-}
-
-// search streams the lines that answer a query, and leaves the rest in last.
-func (o *Owner) search(stream *swarm.Stream, user receipt.PublicKey, query *wire.Query, last *wire.Outcome) error {
-	r := o.Keeper.Roster()
-	if uint64(r.Epoch()) < query.Epoch {
-		return roster.ErrUnlinked
-	}
-	search, err := audit.NewSearch(r, r.User(user), query, clock.Now().Wall)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(o.closing, catchUp)
-	end, behind := o.state.await(ctx, query.Await)
-	cancel()
-	for n := range behind.Nodes() {
-		last.Behind = append(last.Behind, uint32(n))
-	}
-	told := time.Time{}
-	for index := uint64(1); index <= end; index++ {
-		if time.Since(told) > stillHere {
-			if err := stream.Send(&wire.Outcome{More: true}); err != nil {
-				return err
-			}
-			told = time.Now()
-		}
-		if err := o.read(index, r, search); err != nil {
-			return fmt.Errorf("entry %d of its audit log is damaged: %w", index, err)
-		}
-	}
-	for lines := range slices.Chunk(search.Lines(), linesAtATime) {
-		if err := stream.SendPatiently(&wire.Outcome{Lines: lines, More: true}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (o *Owner) read(index uint64, r *roster.Roster, search *audit.Search) error {
-	var log raft.Log
-	if err := o.entries.GetLog(index, &log); err != nil || log.Type != raft.LogCommand {
-		return err
-	}
-	entry, err := decodeEntry(log.Data)
-	if err != nil || entry.Shipment == nil {
-		return err
-	}
-	var shipment wire.Shipment
-	if err := shipment.UnmarshalVTUnsafe(entry.Shipment); err != nil {
-		return err
-	}
-	heads, err := journal.CheckShipment(r, &shipment)
-	for i, head := range heads {
-		search.Read(head, shipment.Batches[i])
-	}
 	return err
 }

@@ -37,6 +37,11 @@ const (
 	OwnerProtocol    protocol.ID = "/quorate/owner/1"
 	RaftProtocol     protocol.ID = "/quorate/raft/1"
 	FoundingProtocol protocol.ID = "/quorate/founding/1"
+	QueryProtocol    protocol.ID = "/quorate/query/1"
+	TimingProtocol   protocol.ID = "/quorate/timing/1"
+	LogProtocol      protocol.ID = "/quorate/log/1"
+	WitnessProtocol  protocol.ID = "/quorate/witness/1"
+	VerdictProtocol  protocol.ID = "/quorate/verdict/1"
 )
 
 // Dialer opens streams to nodes. It is all that a client needs of libp2p.

@@ -191,7 +191,7 @@ func (h *Hold) busy(rival string, cause error) error {
 
 // leave ends the request, entered or not.
 func (h *Hold) leave() {
-	h.attempt.Release()
+	h.attempt.Release(h.call.port.Now())
 	h.flush(0)
 	h.call.hold = nil
 }

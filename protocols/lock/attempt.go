@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -34,6 +35,7 @@ type peer struct {
 	vote    *Vote
 	wait    *wire.Wait
 	yielded uint64        // grants up to this serial must never be counted
+	timing  *wire.Timing  // nil until it is asked
 	covered time.Duration // while in, the node lets no rival in for a lease from here
 }
 
@@ -51,6 +53,7 @@ type Attempt struct {
 	Outbox []journal.Outgoing
 
 	id      uint64
+	began   time.Duration
 	want    Want
 	quorums quorum.System
 	doubt   time.Duration // how long to look for a quorum without a lone high floor
@@ -81,7 +84,7 @@ func Begin(now time.Duration, id uint64, want Want, quorums quorum.System, first
 	n := quorums.N()
 	vectors := make(vclock.Vector, 2*n)
 	a := &Attempt{
-		id: id, want: want, quorums: quorums, doubt: doubt, proposed: 1,
+		id: id, began: now, want: want, quorums: quorums, doubt: doubt, proposed: 1,
 		peers: make([]peer, n), stamps: vectors[:n], clocks: vectors[n:], renew: now + want.Lease/4,
 	}
 	if a.exclusive() {
@@ -106,6 +109,9 @@ func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
 	}
 	a.round++
 	a.rounds = append(slices.DeleteFunc(a.rounds, func(r round) bool { return r.at+a.want.Lease <= now }), round{a.round, now})
+	for n := range (to &^ a.asked).Nodes() {
+		a.peers[n].timing = &wire.Timing{Node: uint32(n), Asked: a.elapsed(now)}
+	}
 	a.asked |= to
 	if to == a.quorums.All() {
 		a.renew, a.shown = now+a.want.Lease/4, a.entered
@@ -122,15 +128,20 @@ func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
 // Widen asks the nodes that were not asked yet.
 func (a *Attempt) Widen(now time.Duration) { a.Ask(now, a.quorums.All()&^a.asked) }
 
+func (a *Attempt) elapsed(now time.Duration) uint64 {
+	return uint64((now - a.began).Microseconds()) + 1
+}
+
 func (a *Attempt) message() *wire.Message { return &wire.Message{Id: a.id} }
 
 // Hear takes a node's reply to the request.
 func (a *Attempt) Hear(now time.Duration, s journal.Statement, extra *wire.Extra) {
 	// The hold may have lapsed before this reply came, and no reply revives it.
-	if a.expire(now); a.lost || s.Reply.Name != a.want.Name {
+	if a.expire(now); a.lost || s.Reply.Name != a.want.Name || !a.asked.Has(s.Node) {
 		return
 	}
 	p := &a.peers[s.Node]
+	p.timing.Answered = cmp.Or(p.timing.Answered, a.elapsed(now))
 	a.clocks.Observe(s.Node, s.Head.Clock)
 	if stamp := stampOf(s.Reply); p.stamp == nil && stamp != 0 {
 		p.stamp, a.stamps[s.Node] = s.Receipt, stamp
@@ -138,6 +149,9 @@ func (a *Attempt) Hear(now time.Duration, s journal.Statement, extra *wire.Extra
 	switch kind := s.Reply.Kind.(type) {
 	case *wire.Reply_Grant:
 		a.granted(p, &Vote{Statement: s, Grant: kind.Grant, Evidence: extra.GetEvidence()})
+		if number := a.number(p.vote); number != p.timing.Number {
+			p.timing.Number, p.timing.Received = number, a.elapsed(now)
+		}
 	case *wire.Reply_Wait:
 		p.vote, p.wait, a.contended = nil, kind.Wait, true
 	case *wire.Reply_Cancel:
@@ -214,10 +228,30 @@ func (a *Attempt) Forced(now time.Duration) {
 	}
 }
 
-// Release ends the request at every node that may know of it.
-func (a *Attempt) Release() {
+// number returns the lock number of a vote, or zero for none.
+func (a *Attempt) number(v *Vote) uint64 {
+	switch {
+	case v == nil:
+		return 0
+	case a.exclusive():
+		return v.Grant.WriteNumber
+	}
+	return v.Grant.ReadNumber
+}
+
+// Release ends the request at every node that may know of it, and says how each served it.
+func (a *Attempt) Release(now vclock.Instant) {
+	took := a.elapsed(now.Mono) - 1
+	r := &wire.Release{Entered: a.entered, Requested: now.Wall - int64(took), Returned: took, Shared: !a.exclusive(), Timings: make([]*wire.Timing, 0, a.asked.Len())}
+	for n := range a.asked.Nodes() {
+		p := &a.peers[n]
+		if p.vote == nil {
+			p.timing.Number, p.timing.Received = 0, 0
+		}
+		r.Timings = append(r.Timings, p.timing)
+	}
 	m := a.message()
-	m.Kind = &wire.Message_Release{Release: &wire.Release{Entered: a.entered}}
+	m.Name, m.Kind = a.want.Name, &wire.Message_Release{Release: r}
 	a.Outbox = append(a.Outbox, journal.Outgoing{To: a.asked, Message: m})
 	a.lost = true
 }

@@ -688,6 +688,51 @@ func (x *Life) GetQuietUntilMs() int64 {
 	return 0
 }
 
+// Shipment is a run of consecutive batches from one incarnation.
+type Shipment struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Batches       []*Batch               `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shipment) Reset() {
+	*x = Shipment{}
+	mi := &file_journal_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shipment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shipment) ProtoMessage() {}
+
+func (x *Shipment) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shipment.ProtoReflect.Descriptor instead.
+func (*Shipment) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Shipment) GetBatches() []*Batch {
+	if x != nil {
+		return x.Batches
+	}
+	return nil
+}
+
 var File_journal_proto protoreflect.FileDescriptor
 
 const file_journal_proto_rawDesc = "" +
@@ -737,7 +782,9 @@ const file_journal_proto_rawDesc = "" +
 	"\x04Life\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\tR\x04boot\x12\x16\n" +
 	"\x06closed\x18\x02 \x01(\bR\x06closed\x12$\n" +
-	"\x0equiet_until_ms\x18\x03 \x01(\x03R\fquietUntilMsB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\x0equiet_until_ms\x18\x03 \x01(\x03R\fquietUntilMs\"7\n" +
+	"\bShipment\x12+\n" +
+	"\abatches\x18\x01 \x03(\v2\x11.quorate.v1.BatchR\abatchesB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_journal_proto_rawDescOnce sync.Once
@@ -751,7 +798,7 @@ func file_journal_proto_rawDescGZIP() []byte {
 	return file_journal_proto_rawDescData
 }
 
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_journal_proto_goTypes = []any{
 	(*Record)(nil),     // 0: quorate.v1.Record
 	(*Ended)(nil),      // 1: quorate.v1.Ended
@@ -762,26 +809,28 @@ var file_journal_proto_goTypes = []any{
 	(*Checkpoint)(nil), // 6: quorate.v1.Checkpoint
 	(*Ceiling)(nil),    // 7: quorate.v1.Ceiling
 	(*Life)(nil),       // 8: quorate.v1.Life
-	(*Envelope)(nil),   // 9: quorate.v1.Envelope
-	(*Reply)(nil),      // 10: quorate.v1.Reply
-	(*Mark)(nil),       // 11: quorate.v1.Mark
-	(*Signed)(nil),     // 12: quorate.v1.Signed
+	(*Shipment)(nil),   // 9: quorate.v1.Shipment
+	(*Envelope)(nil),   // 10: quorate.v1.Envelope
+	(*Reply)(nil),      // 11: quorate.v1.Reply
+	(*Mark)(nil),       // 12: quorate.v1.Mark
+	(*Signed)(nil),     // 13: quorate.v1.Signed
 }
 var file_journal_proto_depIdxs = []int32{
-	9,  // 0: quorate.v1.Record.envelope:type_name -> quorate.v1.Envelope
-	10, // 1: quorate.v1.Record.reply:type_name -> quorate.v1.Reply
+	10, // 0: quorate.v1.Record.envelope:type_name -> quorate.v1.Envelope
+	11, // 1: quorate.v1.Record.reply:type_name -> quorate.v1.Reply
 	1,  // 2: quorate.v1.Record.ended:type_name -> quorate.v1.Ended
 	2,  // 3: quorate.v1.Record.committed:type_name -> quorate.v1.Committed
 	3,  // 4: quorate.v1.Record.tick:type_name -> quorate.v1.Tick
 	4,  // 5: quorate.v1.Record.started:type_name -> quorate.v1.Started
-	11, // 6: quorate.v1.Committed.mark:type_name -> quorate.v1.Mark
-	12, // 7: quorate.v1.Batch.head:type_name -> quorate.v1.Signed
-	10, // 8: quorate.v1.Checkpoint.grants:type_name -> quorate.v1.Reply
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	12, // 6: quorate.v1.Committed.mark:type_name -> quorate.v1.Mark
+	13, // 7: quorate.v1.Batch.head:type_name -> quorate.v1.Signed
+	11, // 8: quorate.v1.Checkpoint.grants:type_name -> quorate.v1.Reply
+	5,  // 9: quorate.v1.Shipment.batches:type_name -> quorate.v1.Batch
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }
@@ -809,7 +858,7 @@ func file_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

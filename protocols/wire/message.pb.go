@@ -144,7 +144,7 @@ func (x Refusal_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Refusal_Cause.Descriptor instead.
 func (Refusal_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{18, 0}
+	return file_message_proto_rawDescGZIP(), []int{19, 0}
 }
 
 // Message is what a user signs. Nodes journal it, so it holds nothing secret.
@@ -552,9 +552,14 @@ func (x *Yield) GetGrant() uint64 {
 	return 0
 }
 
+// Release ends a request. With Message.name, it is also the user's signed account of it.
 type Release struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entered       bool                   `protobuf:"varint,1,opt,name=entered,proto3" json:"entered,omitempty"`
+	Requested     int64                  `protobuf:"varint,2,opt,name=requested,proto3" json:"requested,omitempty"` // the user's wall clock, in Unix microseconds
+	Returned      uint64                 `protobuf:"varint,3,opt,name=returned,proto3" json:"returned,omitempty"`   // microseconds later
+	Timings       []*Timing              `protobuf:"bytes,4,rep,name=timings,proto3" json:"timings,omitempty"`      // one for each node that was asked
+	Shared        bool                   `protobuf:"varint,5,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -596,6 +601,112 @@ func (x *Release) GetEntered() bool {
 	return false
 }
 
+func (x *Release) GetRequested() int64 {
+	if x != nil {
+		return x.Requested
+	}
+	return 0
+}
+
+func (x *Release) GetReturned() uint64 {
+	if x != nil {
+		return x.Returned
+	}
+	return 0
+}
+
+func (x *Release) GetTimings() []*Timing {
+	if x != nil {
+		return x.Timings
+	}
+	return nil
+}
+
+func (x *Release) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+// Timing is how one node served a request. Times are microseconds after the request
+// began, plus one, and zero if that never happened.
+type Timing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Asked         uint64                 `protobuf:"varint,2,opt,name=asked,proto3" json:"asked,omitempty"`
+	Answered      uint64                 `protobuf:"varint,3,opt,name=answered,proto3" json:"answered,omitempty"` // with a grant or a wait
+	Received      uint64                 `protobuf:"varint,4,opt,name=received,proto3" json:"received,omitempty"` // the last grant, if it was not given back
+	Number        uint64                 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`     // its write number or, if shared, its read number
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timing) Reset() {
+	*x = Timing{}
+	mi := &file_message_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timing) ProtoMessage() {}
+
+func (x *Timing) ProtoReflect() protoreflect.Message {
+	mi := &file_message_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timing.ProtoReflect.Descriptor instead.
+func (*Timing) Descriptor() ([]byte, []int) {
+	return file_message_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Timing) GetNode() uint32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Timing) GetAsked() uint64 {
+	if x != nil {
+		return x.Asked
+	}
+	return 0
+}
+
+func (x *Timing) GetAnswered() uint64 {
+	if x != nil {
+		return x.Answered
+	}
+	return 0
+}
+
+func (x *Timing) GetReceived() uint64 {
+	if x != nil {
+		return x.Received
+	}
+	return 0
+}
+
+func (x *Timing) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
 // End has a node remember for good that a request is over. It does so on release
 // by the request's own session, for UNLOCK, or if Extra.receipts show that f+1 nodes
 // remember it. Otherwise it only says whether it does.
@@ -609,7 +720,7 @@ type End struct {
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_message_proto_msgTypes[4]
+	mi := &file_message_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +732,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[4]
+	mi := &file_message_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +745,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{4}
+	return file_message_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *End) GetRequest() *RequestID {
@@ -661,7 +772,7 @@ type RequestID struct {
 
 func (x *RequestID) Reset() {
 	*x = RequestID{}
-	mi := &file_message_proto_msgTypes[5]
+	mi := &file_message_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +784,7 @@ func (x *RequestID) String() string {
 func (*RequestID) ProtoMessage() {}
 
 func (x *RequestID) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[5]
+	mi := &file_message_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +797,7 @@ func (x *RequestID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestID.ProtoReflect.Descriptor instead.
 func (*RequestID) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{5}
+	return file_message_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RequestID) GetSession() []byte {
@@ -714,7 +825,7 @@ type Endorse struct {
 
 func (x *Endorse) Reset() {
 	*x = Endorse{}
-	mi := &file_message_proto_msgTypes[6]
+	mi := &file_message_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +837,7 @@ func (x *Endorse) String() string {
 func (*Endorse) ProtoMessage() {}
 
 func (x *Endorse) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[6]
+	mi := &file_message_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +850,7 @@ func (x *Endorse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endorse.ProtoReflect.Descriptor instead.
 func (*Endorse) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{6}
+	return file_message_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Endorse) GetHold() uint64 {
@@ -768,7 +879,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_message_proto_msgTypes[7]
+	mi := &file_message_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +891,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[7]
+	mi := &file_message_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +904,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{7}
+	return file_message_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Store) GetHold() uint64 {
@@ -826,7 +937,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_message_proto_msgTypes[8]
+	mi := &file_message_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +949,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[8]
+	mi := &file_message_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +962,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{8}
+	return file_message_proto_rawDescGZIP(), []int{9}
 }
 
 // Peek asks for the head without taking a lock.
@@ -863,7 +974,7 @@ type Peek struct {
 
 func (x *Peek) Reset() {
 	*x = Peek{}
-	mi := &file_message_proto_msgTypes[9]
+	mi := &file_message_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +986,7 @@ func (x *Peek) String() string {
 func (*Peek) ProtoMessage() {}
 
 func (x *Peek) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[9]
+	mi := &file_message_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +999,7 @@ func (x *Peek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peek.ProtoReflect.Descriptor instead.
 func (*Peek) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{9}
+	return file_message_proto_rawDescGZIP(), []int{10}
 }
 
 // Fetch asks for one version.
@@ -906,7 +1017,7 @@ type Fetch struct {
 
 func (x *Fetch) Reset() {
 	*x = Fetch{}
-	mi := &file_message_proto_msgTypes[10]
+	mi := &file_message_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +1029,7 @@ func (x *Fetch) String() string {
 func (*Fetch) ProtoMessage() {}
 
 func (x *Fetch) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[10]
+	mi := &file_message_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1042,7 @@ func (x *Fetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fetch.ProtoReflect.Descriptor instead.
 func (*Fetch) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{10}
+	return file_message_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Fetch) GetVersion() uint64 {
@@ -987,7 +1098,7 @@ type Walk struct {
 
 func (x *Walk) Reset() {
 	*x = Walk{}
-	mi := &file_message_proto_msgTypes[11]
+	mi := &file_message_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1110,7 @@ func (x *Walk) String() string {
 func (*Walk) ProtoMessage() {}
 
 func (x *Walk) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[11]
+	mi := &file_message_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1123,7 @@ func (x *Walk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Walk.ProtoReflect.Descriptor instead.
 func (*Walk) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{11}
+	return file_message_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Walk) GetFirst() uint64 {
@@ -1040,7 +1151,7 @@ type List struct {
 
 func (x *List) Reset() {
 	*x = List{}
-	mi := &file_message_proto_msgTypes[12]
+	mi := &file_message_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1163,7 @@ func (x *List) String() string {
 func (*List) ProtoMessage() {}
 
 func (x *List) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[12]
+	mi := &file_message_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1176,7 @@ func (x *List) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use List.ProtoReflect.Descriptor instead.
 func (*List) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{12}
+	return file_message_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *List) GetAfter() []byte {
@@ -1103,7 +1214,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_message_proto_msgTypes[13]
+	mi := &file_message_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1226,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[13]
+	mi := &file_message_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1239,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{13}
+	return file_message_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Reply) GetSession() []byte {
@@ -1348,7 +1459,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_message_proto_msgTypes[14]
+	mi := &file_message_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1471,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[14]
+	mi := &file_message_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1484,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{14}
+	return file_message_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Grant) GetSerial() uint64 {
@@ -1485,7 +1596,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_message_proto_msgTypes[15]
+	mi := &file_message_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1608,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[15]
+	mi := &file_message_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1621,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{15}
+	return file_message_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Wait) GetRound() uint32 {
@@ -1548,7 +1659,7 @@ type Rival struct {
 
 func (x *Rival) Reset() {
 	*x = Rival{}
-	mi := &file_message_proto_msgTypes[16]
+	mi := &file_message_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1671,7 @@ func (x *Rival) String() string {
 func (*Rival) ProtoMessage() {}
 
 func (x *Rival) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[16]
+	mi := &file_message_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1684,7 @@ func (x *Rival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rival.ProtoReflect.Descriptor instead.
 func (*Rival) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{16}
+	return file_message_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Rival) GetSession() []byte {
@@ -1620,7 +1731,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_message_proto_msgTypes[17]
+	mi := &file_message_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1743,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[17]
+	mi := &file_message_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1756,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{17}
+	return file_message_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Cancel) GetGrant() uint64 {
@@ -1666,7 +1777,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_message_proto_msgTypes[18]
+	mi := &file_message_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1789,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[18]
+	mi := &file_message_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1802,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{18}
+	return file_message_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Refusal) GetCause() Refusal_Cause {
@@ -1724,7 +1835,7 @@ type Served struct {
 
 func (x *Served) Reset() {
 	*x = Served{}
-	mi := &file_message_proto_msgTypes[19]
+	mi := &file_message_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1736,7 +1847,7 @@ func (x *Served) String() string {
 func (*Served) ProtoMessage() {}
 
 func (x *Served) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[19]
+	mi := &file_message_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +1860,7 @@ func (x *Served) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Served.ProtoReflect.Descriptor instead.
 func (*Served) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{19}
+	return file_message_proto_rawDescGZIP(), []int{20}
 }
 
 // Share puts the release of a key share on the record.
@@ -1764,7 +1875,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_message_proto_msgTypes[20]
+	mi := &file_message_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +1887,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[20]
+	mi := &file_message_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +1900,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{20}
+	return file_message_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Share) GetVersion() uint64 {
@@ -1835,7 +1946,7 @@ type Extra struct {
 
 func (x *Extra) Reset() {
 	*x = Extra{}
-	mi := &file_message_proto_msgTypes[21]
+	mi := &file_message_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1847,7 +1958,7 @@ func (x *Extra) String() string {
 func (*Extra) ProtoMessage() {}
 
 func (x *Extra) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[21]
+	mi := &file_message_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +1971,7 @@ func (x *Extra) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extra.ProtoReflect.Descriptor instead.
 func (*Extra) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{21}
+	return file_message_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Extra) GetBody() []byte {
@@ -1958,7 +2069,7 @@ type Listed struct {
 
 func (x *Listed) Reset() {
 	*x = Listed{}
-	mi := &file_message_proto_msgTypes[22]
+	mi := &file_message_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2081,7 @@ func (x *Listed) String() string {
 func (*Listed) ProtoMessage() {}
 
 func (x *Listed) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[22]
+	mi := &file_message_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2094,7 @@ func (x *Listed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listed.ProtoReflect.Descriptor instead.
 func (*Listed) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{22}
+	return file_message_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Listed) GetName() string {
@@ -2025,7 +2136,7 @@ type Queued struct {
 
 func (x *Queued) Reset() {
 	*x = Queued{}
-	mi := &file_message_proto_msgTypes[23]
+	mi := &file_message_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2037,7 +2148,7 @@ func (x *Queued) String() string {
 func (*Queued) ProtoMessage() {}
 
 func (x *Queued) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[23]
+	mi := &file_message_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2050,7 +2161,7 @@ func (x *Queued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queued.ProtoReflect.Descriptor instead.
 func (*Queued) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{23}
+	return file_message_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Queued) GetName() string {
@@ -2131,7 +2242,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_message_proto_msgTypes[24]
+	mi := &file_message_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2143,7 +2254,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[24]
+	mi := &file_message_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2156,7 +2267,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{24}
+	return file_message_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Envelope) GetUser() []byte {
@@ -2205,7 +2316,7 @@ type Leaf struct {
 
 func (x *Leaf) Reset() {
 	*x = Leaf{}
-	mi := &file_message_proto_msgTypes[25]
+	mi := &file_message_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2217,7 +2328,7 @@ func (x *Leaf) String() string {
 func (*Leaf) ProtoMessage() {}
 
 func (x *Leaf) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[25]
+	mi := &file_message_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2230,7 +2341,7 @@ func (x *Leaf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leaf.ProtoReflect.Descriptor instead.
 func (*Leaf) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{25}
+	return file_message_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Leaf) GetMessage() []byte {
@@ -2281,9 +2392,19 @@ const file_message_proto_rawDesc = "" +
 	"\acontent\x18\a \x01(\bR\acontent\x12\x18\n" +
 	"\adurable\x18\b \x01(\bR\adurable\"\x1d\n" +
 	"\x05Yield\x12\x14\n" +
-	"\x05grant\x18\x01 \x01(\x04R\x05grant\"#\n" +
+	"\x05grant\x18\x01 \x01(\x04R\x05grant\"\xa3\x01\n" +
 	"\aRelease\x12\x18\n" +
-	"\aentered\x18\x01 \x01(\bR\aentered\"P\n" +
+	"\aentered\x18\x01 \x01(\bR\aentered\x12\x1c\n" +
+	"\trequested\x18\x02 \x01(\x03R\trequested\x12\x1a\n" +
+	"\breturned\x18\x03 \x01(\x04R\breturned\x12,\n" +
+	"\atimings\x18\x04 \x03(\v2\x12.quorate.v1.TimingR\atimings\x12\x16\n" +
+	"\x06shared\x18\x05 \x01(\bR\x06shared\"\x82\x01\n" +
+	"\x06Timing\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\rR\x04node\x12\x14\n" +
+	"\x05asked\x18\x02 \x01(\x04R\x05asked\x12\x1a\n" +
+	"\banswered\x18\x03 \x01(\x04R\banswered\x12\x1a\n" +
+	"\breceived\x18\x04 \x01(\x04R\breceived\x12\x16\n" +
+	"\x06number\x18\x05 \x01(\x04R\x06number\"P\n" +
 	"\x03End\x12/\n" +
 	"\arequest\x18\x01 \x01(\v2\x15.quorate.v1.RequestIDR\arequest\x12\x18\n" +
 	"\arelease\x18\x02 \x01(\bR\arelease\"5\n" +
@@ -2444,7 +2565,7 @@ func file_message_proto_rawDescGZIP() []byte {
 }
 
 var file_message_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_message_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_message_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_message_proto_goTypes = []any{
 	(Action)(0),        // 0: quorate.v1.Action
 	(Refusal_Cause)(0), // 1: quorate.v1.Refusal.Cause
@@ -2452,78 +2573,80 @@ var file_message_proto_goTypes = []any{
 	(*Request)(nil),    // 3: quorate.v1.Request
 	(*Yield)(nil),      // 4: quorate.v1.Yield
 	(*Release)(nil),    // 5: quorate.v1.Release
-	(*End)(nil),        // 6: quorate.v1.End
-	(*RequestID)(nil),  // 7: quorate.v1.RequestID
-	(*Endorse)(nil),    // 8: quorate.v1.Endorse
-	(*Store)(nil),      // 9: quorate.v1.Store
-	(*Commit)(nil),     // 10: quorate.v1.Commit
-	(*Peek)(nil),       // 11: quorate.v1.Peek
-	(*Fetch)(nil),      // 12: quorate.v1.Fetch
-	(*Walk)(nil),       // 13: quorate.v1.Walk
-	(*List)(nil),       // 14: quorate.v1.List
-	(*Reply)(nil),      // 15: quorate.v1.Reply
-	(*Grant)(nil),      // 16: quorate.v1.Grant
-	(*Wait)(nil),       // 17: quorate.v1.Wait
-	(*Rival)(nil),      // 18: quorate.v1.Rival
-	(*Cancel)(nil),     // 19: quorate.v1.Cancel
-	(*Refusal)(nil),    // 20: quorate.v1.Refusal
-	(*Served)(nil),     // 21: quorate.v1.Served
-	(*Share)(nil),      // 22: quorate.v1.Share
-	(*Extra)(nil),      // 23: quorate.v1.Extra
-	(*Listed)(nil),     // 24: quorate.v1.Listed
-	(*Queued)(nil),     // 25: quorate.v1.Queued
-	(*Envelope)(nil),   // 26: quorate.v1.Envelope
-	(*Leaf)(nil),       // 27: quorate.v1.Leaf
-	(*Mark)(nil),       // 28: quorate.v1.Mark
-	(*Signed)(nil),     // 29: quorate.v1.Signed
-	(*Evidence)(nil),   // 30: quorate.v1.Evidence
-	(*Receipt)(nil),    // 31: quorate.v1.Receipt
+	(*Timing)(nil),     // 6: quorate.v1.Timing
+	(*End)(nil),        // 7: quorate.v1.End
+	(*RequestID)(nil),  // 8: quorate.v1.RequestID
+	(*Endorse)(nil),    // 9: quorate.v1.Endorse
+	(*Store)(nil),      // 10: quorate.v1.Store
+	(*Commit)(nil),     // 11: quorate.v1.Commit
+	(*Peek)(nil),       // 12: quorate.v1.Peek
+	(*Fetch)(nil),      // 13: quorate.v1.Fetch
+	(*Walk)(nil),       // 14: quorate.v1.Walk
+	(*List)(nil),       // 15: quorate.v1.List
+	(*Reply)(nil),      // 16: quorate.v1.Reply
+	(*Grant)(nil),      // 17: quorate.v1.Grant
+	(*Wait)(nil),       // 18: quorate.v1.Wait
+	(*Rival)(nil),      // 19: quorate.v1.Rival
+	(*Cancel)(nil),     // 20: quorate.v1.Cancel
+	(*Refusal)(nil),    // 21: quorate.v1.Refusal
+	(*Served)(nil),     // 22: quorate.v1.Served
+	(*Share)(nil),      // 23: quorate.v1.Share
+	(*Extra)(nil),      // 24: quorate.v1.Extra
+	(*Listed)(nil),     // 25: quorate.v1.Listed
+	(*Queued)(nil),     // 26: quorate.v1.Queued
+	(*Envelope)(nil),   // 27: quorate.v1.Envelope
+	(*Leaf)(nil),       // 28: quorate.v1.Leaf
+	(*Mark)(nil),       // 29: quorate.v1.Mark
+	(*Signed)(nil),     // 30: quorate.v1.Signed
+	(*Evidence)(nil),   // 31: quorate.v1.Evidence
+	(*Receipt)(nil),    // 32: quorate.v1.Receipt
 }
 var file_message_proto_depIdxs = []int32{
 	0,  // 0: quorate.v1.Message.action:type_name -> quorate.v1.Action
 	3,  // 1: quorate.v1.Message.request:type_name -> quorate.v1.Request
 	4,  // 2: quorate.v1.Message.yield:type_name -> quorate.v1.Yield
 	5,  // 3: quorate.v1.Message.release:type_name -> quorate.v1.Release
-	8,  // 4: quorate.v1.Message.endorse:type_name -> quorate.v1.Endorse
-	9,  // 5: quorate.v1.Message.store:type_name -> quorate.v1.Store
-	10, // 6: quorate.v1.Message.commit:type_name -> quorate.v1.Commit
-	11, // 7: quorate.v1.Message.peek:type_name -> quorate.v1.Peek
-	12, // 8: quorate.v1.Message.fetch:type_name -> quorate.v1.Fetch
-	13, // 9: quorate.v1.Message.walk:type_name -> quorate.v1.Walk
-	14, // 10: quorate.v1.Message.list:type_name -> quorate.v1.List
-	6,  // 11: quorate.v1.Message.end:type_name -> quorate.v1.End
-	7,  // 12: quorate.v1.End.request:type_name -> quorate.v1.RequestID
-	28, // 13: quorate.v1.Endorse.mark:type_name -> quorate.v1.Mark
-	28, // 14: quorate.v1.Store.mark:type_name -> quorate.v1.Mark
-	29, // 15: quorate.v1.Store.record:type_name -> quorate.v1.Signed
-	0,  // 16: quorate.v1.Reply.action:type_name -> quorate.v1.Action
-	22, // 17: quorate.v1.Reply.share:type_name -> quorate.v1.Share
-	16, // 18: quorate.v1.Reply.grant:type_name -> quorate.v1.Grant
-	17, // 19: quorate.v1.Reply.wait:type_name -> quorate.v1.Wait
-	19, // 20: quorate.v1.Reply.cancel:type_name -> quorate.v1.Cancel
-	20, // 21: quorate.v1.Reply.refusal:type_name -> quorate.v1.Refusal
-	28, // 22: quorate.v1.Reply.endorsed:type_name -> quorate.v1.Mark
-	28, // 23: quorate.v1.Reply.stored:type_name -> quorate.v1.Mark
-	28, // 24: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
-	21, // 25: quorate.v1.Reply.served:type_name -> quorate.v1.Served
-	7,  // 26: quorate.v1.Reply.over:type_name -> quorate.v1.RequestID
-	28, // 27: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
-	18, // 28: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
-	1,  // 29: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
-	30, // 30: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
-	31, // 31: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
-	29, // 32: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
-	24, // 33: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
-	25, // 34: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
-	28, // 35: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
-	29, // 36: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
-	7,  // 37: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
-	27, // 38: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	9,  // 4: quorate.v1.Message.endorse:type_name -> quorate.v1.Endorse
+	10, // 5: quorate.v1.Message.store:type_name -> quorate.v1.Store
+	11, // 6: quorate.v1.Message.commit:type_name -> quorate.v1.Commit
+	12, // 7: quorate.v1.Message.peek:type_name -> quorate.v1.Peek
+	13, // 8: quorate.v1.Message.fetch:type_name -> quorate.v1.Fetch
+	14, // 9: quorate.v1.Message.walk:type_name -> quorate.v1.Walk
+	15, // 10: quorate.v1.Message.list:type_name -> quorate.v1.List
+	7,  // 11: quorate.v1.Message.end:type_name -> quorate.v1.End
+	6,  // 12: quorate.v1.Release.timings:type_name -> quorate.v1.Timing
+	8,  // 13: quorate.v1.End.request:type_name -> quorate.v1.RequestID
+	29, // 14: quorate.v1.Endorse.mark:type_name -> quorate.v1.Mark
+	29, // 15: quorate.v1.Store.mark:type_name -> quorate.v1.Mark
+	30, // 16: quorate.v1.Store.record:type_name -> quorate.v1.Signed
+	0,  // 17: quorate.v1.Reply.action:type_name -> quorate.v1.Action
+	23, // 18: quorate.v1.Reply.share:type_name -> quorate.v1.Share
+	17, // 19: quorate.v1.Reply.grant:type_name -> quorate.v1.Grant
+	18, // 20: quorate.v1.Reply.wait:type_name -> quorate.v1.Wait
+	20, // 21: quorate.v1.Reply.cancel:type_name -> quorate.v1.Cancel
+	21, // 22: quorate.v1.Reply.refusal:type_name -> quorate.v1.Refusal
+	29, // 23: quorate.v1.Reply.endorsed:type_name -> quorate.v1.Mark
+	29, // 24: quorate.v1.Reply.stored:type_name -> quorate.v1.Mark
+	29, // 25: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
+	22, // 26: quorate.v1.Reply.served:type_name -> quorate.v1.Served
+	8,  // 27: quorate.v1.Reply.over:type_name -> quorate.v1.RequestID
+	29, // 28: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
+	19, // 29: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
+	1,  // 30: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
+	31, // 31: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
+	32, // 32: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
+	30, // 33: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
+	25, // 34: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
+	26, // 35: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
+	29, // 36: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
+	30, // 37: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
+	8,  // 38: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
+	28, // 39: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_message_proto_init() }
@@ -2546,7 +2669,7 @@ func file_message_proto_init() {
 		(*Message_List)(nil),
 		(*Message_End)(nil),
 	}
-	file_message_proto_msgTypes[13].OneofWrappers = []any{
+	file_message_proto_msgTypes[14].OneofWrappers = []any{
 		(*Reply_Grant)(nil),
 		(*Reply_Wait)(nil),
 		(*Reply_Cancel)(nil),
@@ -2563,7 +2686,7 @@ func file_message_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_message_proto_rawDesc), len(file_message_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

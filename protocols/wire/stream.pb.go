@@ -565,12 +565,12 @@ func (x *Founding) GetShare() []byte {
 	return nil
 }
 
-// Outcome answers a Founding or an OwnerRequest.
+// Outcome answers a request that has a stream of its own.
 type Outcome struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          Outcome_Code           `protobuf:"varint,1,opt,name=code,proto3,enum=quorate.v1.Outcome_Code" json:"code,omitempty"`
 	Detail        string                 `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
-	Lines         []*Line                `protobuf:"bytes,3,rep,name=lines,proto3" json:"lines,omitempty"`
+	Body          []byte                 `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`             // a message that the protocol defines
 	More          bool                   `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`            // another Outcome follows
 	Behind        []uint32               `protobuf:"varint,5,rep,packed,name=behind,proto3" json:"behind,omitempty"` // nodes whose journals the log had not caught up with
 	unknownFields protoimpl.UnknownFields
@@ -621,9 +621,9 @@ func (x *Outcome) GetDetail() string {
 	return ""
 }
 
-func (x *Outcome) GetLines() []*Line {
+func (x *Outcome) GetBody() []byte {
 	if x != nil {
-		return x.Lines
+		return x.Body
 	}
 	return nil
 }
@@ -642,33 +642,30 @@ func (x *Outcome) GetBehind() []uint32 {
 	return nil
 }
 
-type OwnerRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Hello *Hello                 `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"` // from users; members are known by their connection
-	// Types that are valid to be assigned to Kind:
-	//
-	//	*OwnerRequest_Change
-	//	*OwnerRequest_Shipment
-	//	*OwnerRequest_Query
-	Kind          isOwnerRequest_Kind `protobuf_oneof:"kind"`
+// Inquiry is a user's question to an owner about the audit log.
+type Inquiry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hello         *Hello                 `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
+	Await         []*Position            `protobuf:"bytes,2,rep,name=await,proto3" json:"await,omitempty"` // what the log should hold before it is read
+	Body          []byte                 `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`   // a message that the protocol defines
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *OwnerRequest) Reset() {
-	*x = OwnerRequest{}
+func (x *Inquiry) Reset() {
+	*x = Inquiry{}
 	mi := &file_stream_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *OwnerRequest) String() string {
+func (x *Inquiry) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*OwnerRequest) ProtoMessage() {}
+func (*Inquiry) ProtoMessage() {}
 
-func (x *OwnerRequest) ProtoReflect() protoreflect.Message {
+func (x *Inquiry) ProtoReflect() protoreflect.Message {
 	mi := &file_stream_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -680,456 +677,30 @@ func (x *OwnerRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use OwnerRequest.ProtoReflect.Descriptor instead.
-func (*OwnerRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
+func (*Inquiry) Descriptor() ([]byte, []int) {
 	return file_stream_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *OwnerRequest) GetHello() *Hello {
+func (x *Inquiry) GetHello() *Hello {
 	if x != nil {
 		return x.Hello
 	}
 	return nil
 }
 
-func (x *OwnerRequest) GetKind() isOwnerRequest_Kind {
-	if x != nil {
-		return x.Kind
-	}
-	return nil
-}
-
-func (x *OwnerRequest) GetChange() *SignedChange {
-	if x != nil {
-		if x, ok := x.Kind.(*OwnerRequest_Change); ok {
-			return x.Change
-		}
-	}
-	return nil
-}
-
-func (x *OwnerRequest) GetShipment() *Shipment {
-	if x != nil {
-		if x, ok := x.Kind.(*OwnerRequest_Shipment); ok {
-			return x.Shipment
-		}
-	}
-	return nil
-}
-
-func (x *OwnerRequest) GetQuery() *Query {
-	if x != nil {
-		if x, ok := x.Kind.(*OwnerRequest_Query); ok {
-			return x.Query
-		}
-	}
-	return nil
-}
-
-type isOwnerRequest_Kind interface {
-	isOwnerRequest_Kind()
-}
-
-type OwnerRequest_Change struct {
-	Change *SignedChange `protobuf:"bytes,2,opt,name=change,proto3,oneof"`
-}
-
-type OwnerRequest_Shipment struct {
-	Shipment *Shipment `protobuf:"bytes,3,opt,name=shipment,proto3,oneof"`
-}
-
-type OwnerRequest_Query struct {
-	Query *Query `protobuf:"bytes,4,opt,name=query,proto3,oneof"`
-}
-
-func (*OwnerRequest_Change) isOwnerRequest_Kind() {}
-
-func (*OwnerRequest_Shipment) isOwnerRequest_Kind() {}
-
-func (*OwnerRequest_Query) isOwnerRequest_Kind() {}
-
-// Shipment is a run of consecutive batches from one incarnation.
-type Shipment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Batches       []*Batch               `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Shipment) Reset() {
-	*x = Shipment{}
-	mi := &file_stream_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Shipment) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Shipment) ProtoMessage() {}
-
-func (x *Shipment) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Shipment.ProtoReflect.Descriptor instead.
-func (*Shipment) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *Shipment) GetBatches() []*Batch {
-	if x != nil {
-		return x.Batches
-	}
-	return nil
-}
-
-// Entry is one entry of the Raft log.
-type Entry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	Change        *SignedChange          `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
-	Position      *Position              `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"` // of the shipment's last batch
-	Shipment      []byte                 `protobuf:"bytes,4,opt,name=shipment,proto3" json:"shipment,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Entry) Reset() {
-	*x = Entry{}
-	mi := &file_stream_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Entry) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Entry) ProtoMessage() {}
-
-func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
-func (*Entry) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *Entry) GetFormat() uint32 {
-	if x != nil {
-		return x.Format
-	}
-	return 0
-}
-
-func (x *Entry) GetChange() *SignedChange {
-	if x != nil {
-		return x.Change
-	}
-	return nil
-}
-
-func (x *Entry) GetPosition() *Position {
-	if x != nil {
-		return x.Position
-	}
-	return nil
-}
-
-func (x *Entry) GetShipment() []byte {
-	if x != nil {
-		return x.Shipment
-	}
-	return nil
-}
-
-// Snapshot is the owners' state, apart from the log itself.
-type Snapshot struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Changes       []*SignedChange        `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
-	Positions     []*Position            `protobuf:"bytes,2,rep,name=positions,proto3" json:"positions,omitempty"`
-	Index         uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Snapshot) Reset() {
-	*x = Snapshot{}
-	mi := &file_stream_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Snapshot) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Snapshot) ProtoMessage() {}
-
-func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
-func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *Snapshot) GetChanges() []*SignedChange {
-	if x != nil {
-		return x.Changes
-	}
-	return nil
-}
-
-func (x *Snapshot) GetPositions() []*Position {
-	if x != nil {
-		return x.Positions
-	}
-	return nil
-}
-
-func (x *Snapshot) GetIndex() uint64 {
-	if x != nil {
-		return x.Index
-	}
-	return 0
-}
-
-type Query struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Scope         string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	User          string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	Op            string                 `protobuf:"bytes,3,opt,name=op,proto3" json:"op,omitempty"`
-	Since         int64                  `protobuf:"varint,4,opt,name=since,proto3" json:"since,omitempty"`
-	Until         int64                  `protobuf:"varint,5,opt,name=until,proto3" json:"until,omitempty"`
-	Await         []*Position            `protobuf:"bytes,6,rep,name=await,proto3" json:"await,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,7,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Query) Reset() {
-	*x = Query{}
-	mi := &file_stream_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Query) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Query) ProtoMessage() {}
-
-func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Query.ProtoReflect.Descriptor instead.
-func (*Query) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *Query) GetScope() string {
-	if x != nil {
-		return x.Scope
-	}
-	return ""
-}
-
-func (x *Query) GetUser() string {
-	if x != nil {
-		return x.User
-	}
-	return ""
-}
-
-func (x *Query) GetOp() string {
-	if x != nil {
-		return x.Op
-	}
-	return ""
-}
-
-func (x *Query) GetSince() int64 {
-	if x != nil {
-		return x.Since
-	}
-	return 0
-}
-
-func (x *Query) GetUntil() int64 {
-	if x != nil {
-		return x.Until
-	}
-	return 0
-}
-
-func (x *Query) GetAwait() []*Position {
+func (x *Inquiry) GetAwait() []*Position {
 	if x != nil {
 		return x.Await
 	}
 	return nil
 }
 
-func (x *Query) GetEpoch() uint64 {
+func (x *Inquiry) GetBody() []byte {
 	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-// Line is one operation in the audit log.
-type Line struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Time          int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
-	Op            string                 `protobuf:"bytes,2,opt,name=op,proto3" json:"op,omitempty"`
-	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	User          string                 `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
-	Version       uint64                 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
-	OtherVersions []uint64               `protobuf:"varint,6,rep,packed,name=other_versions,json=otherVersions,proto3" json:"other_versions,omitempty"`
-	Fence         uint64                 `protobuf:"varint,7,opt,name=fence,proto3" json:"fence,omitempty"`
-	Outcome       string                 `protobuf:"bytes,8,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	Nodes         uint64                 `protobuf:"varint,9,opt,name=nodes,proto3" json:"nodes,omitempty"` // a bit for each node that recorded it
-	Detail        string                 `protobuf:"bytes,10,opt,name=detail,proto3" json:"detail,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Line) Reset() {
-	*x = Line{}
-	mi := &file_stream_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Line) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Line) ProtoMessage() {}
-
-func (x *Line) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Line.ProtoReflect.Descriptor instead.
-func (*Line) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *Line) GetTime() int64 {
-	if x != nil {
-		return x.Time
-	}
-	return 0
-}
-
-func (x *Line) GetOp() string {
-	if x != nil {
-		return x.Op
-	}
-	return ""
-}
-
-func (x *Line) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Line) GetUser() string {
-	if x != nil {
-		return x.User
-	}
-	return ""
-}
-
-func (x *Line) GetVersion() uint64 {
-	if x != nil {
-		return x.Version
-	}
-	return 0
-}
-
-func (x *Line) GetOtherVersions() []uint64 {
-	if x != nil {
-		return x.OtherVersions
+		return x.Body
 	}
 	return nil
-}
-
-func (x *Line) GetFence() uint64 {
-	if x != nil {
-		return x.Fence
-	}
-	return 0
-}
-
-func (x *Line) GetOutcome() string {
-	if x != nil {
-		return x.Outcome
-	}
-	return ""
-}
-
-func (x *Line) GetNodes() uint64 {
-	if x != nil {
-		return x.Nodes
-	}
-	return 0
-}
-
-func (x *Line) GetDetail() string {
-	if x != nil {
-		return x.Detail
-	}
-	return ""
 }
 
 // Gossip is what nodes tell each other, as a hint that may be lost.
@@ -1143,7 +714,7 @@ type Gossip struct {
 
 func (x *Gossip) Reset() {
 	*x = Gossip{}
-	mi := &file_stream_proto_msgTypes[14]
+	mi := &file_stream_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +726,7 @@ func (x *Gossip) String() string {
 func (*Gossip) ProtoMessage() {}
 
 func (x *Gossip) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[14]
+	mi := &file_stream_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +739,7 @@ func (x *Gossip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gossip.ProtoReflect.Descriptor instead.
 func (*Gossip) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{14}
+	return file_stream_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Gossip) GetHead() *Signed {
@@ -1196,7 +767,7 @@ type Invite struct {
 
 func (x *Invite) Reset() {
 	*x = Invite{}
-	mi := &file_stream_proto_msgTypes[15]
+	mi := &file_stream_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +779,7 @@ func (x *Invite) String() string {
 func (*Invite) ProtoMessage() {}
 
 func (x *Invite) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[15]
+	mi := &file_stream_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +792,7 @@ func (x *Invite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invite.ProtoReflect.Descriptor instead.
 func (*Invite) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{15}
+	return file_stream_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Invite) GetSwarm() []byte {
@@ -1243,7 +814,7 @@ var File_stream_proto protoreflect.FileDescriptor
 const file_stream_proto_rawDesc = "" +
 	"\n" +
 	"\fstream.proto\x12\n" +
-	"quorate.v1\x1a\rjournal.proto\x1a\rmessage.proto\x1a\rreceipt.proto\x1a\froster.proto\"e\n" +
+	"quorate.v1\x1a\rmessage.proto\x1a\rreceipt.proto\x1a\froster.proto\"e\n" +
 	"\x05Hello\x12\x14\n" +
 	"\x05swarm\x18\x01 \x01(\fR\x05swarm\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\fR\x04user\x12\x1c\n" +
@@ -1279,11 +850,11 @@ const file_stream_proto_rawDesc = "" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\"T\n" +
 	"\bFounding\x122\n" +
 	"\agenesis\x18\x01 \x01(\v2\x18.quorate.v1.SignedChangeR\agenesis\x12\x14\n" +
-	"\x05share\x18\x02 \x01(\fR\x05share\"\xe7\x01\n" +
+	"\x05share\x18\x02 \x01(\fR\x05share\"\xd3\x01\n" +
 	"\aOutcome\x12,\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x18.quorate.v1.Outcome.CodeR\x04code\x12\x16\n" +
-	"\x06detail\x18\x02 \x01(\tR\x06detail\x12&\n" +
-	"\x05lines\x18\x03 \x03(\v2\x10.quorate.v1.LineR\x05lines\x12\x12\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x12\n" +
+	"\x04body\x18\x03 \x01(\fR\x04body\x12\x12\n" +
 	"\x04more\x18\x04 \x01(\bR\x04more\x12\x16\n" +
 	"\x06behind\x18\x05 \x03(\rR\x06behind\"B\n" +
 	"\x04Code\x12\x06\n" +
@@ -1293,44 +864,11 @@ const file_stream_proto_rawDesc = "" +
 	"\x06DENIED\x10\x02\x12\x0e\n" +
 	"\n" +
 	"NOT_LEADER\x10\x03\x12\t\n" +
-	"\x05STALE\x10\x04\"\xd2\x01\n" +
-	"\fOwnerRequest\x12'\n" +
-	"\x05hello\x18\x01 \x01(\v2\x11.quorate.v1.HelloR\x05hello\x122\n" +
-	"\x06change\x18\x02 \x01(\v2\x18.quorate.v1.SignedChangeH\x00R\x06change\x122\n" +
-	"\bshipment\x18\x03 \x01(\v2\x14.quorate.v1.ShipmentH\x00R\bshipment\x12)\n" +
-	"\x05query\x18\x04 \x01(\v2\x11.quorate.v1.QueryH\x00R\x05queryB\x06\n" +
-	"\x04kind\"7\n" +
-	"\bShipment\x12+\n" +
-	"\abatches\x18\x01 \x03(\v2\x11.quorate.v1.BatchR\abatches\"\x9f\x01\n" +
-	"\x05Entry\x12\x16\n" +
-	"\x06format\x18\x01 \x01(\rR\x06format\x120\n" +
-	"\x06change\x18\x02 \x01(\v2\x18.quorate.v1.SignedChangeR\x06change\x120\n" +
-	"\bposition\x18\x03 \x01(\v2\x14.quorate.v1.PositionR\bposition\x12\x1a\n" +
-	"\bshipment\x18\x04 \x01(\fR\bshipment\"\x88\x01\n" +
-	"\bSnapshot\x122\n" +
-	"\achanges\x18\x01 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\x122\n" +
-	"\tpositions\x18\x02 \x03(\v2\x14.quorate.v1.PositionR\tpositions\x12\x14\n" +
-	"\x05index\x18\x03 \x01(\x04R\x05index\"\xaf\x01\n" +
-	"\x05Query\x12\x14\n" +
-	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x12\n" +
-	"\x04user\x18\x02 \x01(\tR\x04user\x12\x0e\n" +
-	"\x02op\x18\x03 \x01(\tR\x02op\x12\x14\n" +
-	"\x05since\x18\x04 \x01(\x03R\x05since\x12\x14\n" +
-	"\x05until\x18\x05 \x01(\x03R\x05until\x12*\n" +
-	"\x05await\x18\x06 \x03(\v2\x14.quorate.v1.PositionR\x05await\x12\x14\n" +
-	"\x05epoch\x18\a \x01(\x04R\x05epoch\"\xf1\x01\n" +
-	"\x04Line\x12\x12\n" +
-	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x0e\n" +
-	"\x02op\x18\x02 \x01(\tR\x02op\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\x12\x12\n" +
-	"\x04user\x18\x04 \x01(\tR\x04user\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\x04R\aversion\x12%\n" +
-	"\x0eother_versions\x18\x06 \x03(\x04R\rotherVersions\x12\x14\n" +
-	"\x05fence\x18\a \x01(\x04R\x05fence\x12\x18\n" +
-	"\aoutcome\x18\b \x01(\tR\aoutcome\x12\x14\n" +
-	"\x05nodes\x18\t \x01(\x04R\x05nodes\x12\x16\n" +
-	"\x06detail\x18\n" +
-	" \x01(\tR\x06detail\"d\n" +
+	"\x05STALE\x10\x04\"r\n" +
+	"\aInquiry\x12'\n" +
+	"\x05hello\x18\x01 \x01(\v2\x11.quorate.v1.HelloR\x05hello\x12*\n" +
+	"\x05await\x18\x02 \x03(\v2\x14.quorate.v1.PositionR\x05await\x12\x12\n" +
+	"\x04body\x18\x03 \x01(\fR\x04body\"d\n" +
 	"\x06Gossip\x12&\n" +
 	"\x04head\x18\x01 \x01(\v2\x12.quorate.v1.SignedR\x04head\x122\n" +
 	"\achanges\x18\x02 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\"L\n" +
@@ -1351,7 +889,7 @@ func file_stream_proto_rawDescGZIP() []byte {
 }
 
 var file_stream_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_stream_proto_goTypes = []any{
 	(Outcome_Code)(0),    // 0: quorate.v1.Outcome.Code
 	(*Hello)(nil),        // 1: quorate.v1.Hello
@@ -1362,53 +900,38 @@ var file_stream_proto_goTypes = []any{
 	(*Position)(nil),     // 6: quorate.v1.Position
 	(*Founding)(nil),     // 7: quorate.v1.Founding
 	(*Outcome)(nil),      // 8: quorate.v1.Outcome
-	(*OwnerRequest)(nil), // 9: quorate.v1.OwnerRequest
-	(*Shipment)(nil),     // 10: quorate.v1.Shipment
-	(*Entry)(nil),        // 11: quorate.v1.Entry
-	(*Snapshot)(nil),     // 12: quorate.v1.Snapshot
-	(*Query)(nil),        // 13: quorate.v1.Query
-	(*Line)(nil),         // 14: quorate.v1.Line
-	(*Gossip)(nil),       // 15: quorate.v1.Gossip
-	(*Invite)(nil),       // 16: quorate.v1.Invite
-	(*SignedChange)(nil), // 17: quorate.v1.SignedChange
-	(*Envelope)(nil),     // 18: quorate.v1.Envelope
-	(*Extra)(nil),        // 19: quorate.v1.Extra
-	(*Signed)(nil),       // 20: quorate.v1.Signed
-	(*Batch)(nil),        // 21: quorate.v1.Batch
-	(*Member)(nil),       // 22: quorate.v1.Member
+	(*Inquiry)(nil),      // 9: quorate.v1.Inquiry
+	(*Gossip)(nil),       // 10: quorate.v1.Gossip
+	(*Invite)(nil),       // 11: quorate.v1.Invite
+	(*SignedChange)(nil), // 12: quorate.v1.SignedChange
+	(*Envelope)(nil),     // 13: quorate.v1.Envelope
+	(*Extra)(nil),        // 14: quorate.v1.Extra
+	(*Signed)(nil),       // 15: quorate.v1.Signed
+	(*Member)(nil),       // 16: quorate.v1.Member
 }
 var file_stream_proto_depIdxs = []int32{
 	1,  // 0: quorate.v1.ClientFrame.hello:type_name -> quorate.v1.Hello
-	17, // 1: quorate.v1.ClientFrame.changes:type_name -> quorate.v1.SignedChange
-	18, // 2: quorate.v1.ClientFrame.envelope:type_name -> quorate.v1.Envelope
-	19, // 3: quorate.v1.ClientFrame.extras:type_name -> quorate.v1.Extra
-	17, // 4: quorate.v1.NodeFrame.changes:type_name -> quorate.v1.SignedChange
-	20, // 5: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
+	12, // 1: quorate.v1.ClientFrame.changes:type_name -> quorate.v1.SignedChange
+	13, // 2: quorate.v1.ClientFrame.envelope:type_name -> quorate.v1.Envelope
+	14, // 3: quorate.v1.ClientFrame.extras:type_name -> quorate.v1.Extra
+	12, // 4: quorate.v1.NodeFrame.changes:type_name -> quorate.v1.SignedChange
+	15, // 5: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
 	4,  // 6: quorate.v1.NodeFrame.answers:type_name -> quorate.v1.Answer
 	5,  // 7: quorate.v1.NodeFrame.status:type_name -> quorate.v1.Status
-	19, // 8: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
+	14, // 8: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
 	6,  // 9: quorate.v1.Status.position:type_name -> quorate.v1.Position
-	17, // 10: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
+	12, // 10: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
 	0,  // 11: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
-	14, // 12: quorate.v1.Outcome.lines:type_name -> quorate.v1.Line
-	1,  // 13: quorate.v1.OwnerRequest.hello:type_name -> quorate.v1.Hello
-	17, // 14: quorate.v1.OwnerRequest.change:type_name -> quorate.v1.SignedChange
-	10, // 15: quorate.v1.OwnerRequest.shipment:type_name -> quorate.v1.Shipment
-	13, // 16: quorate.v1.OwnerRequest.query:type_name -> quorate.v1.Query
-	21, // 17: quorate.v1.Shipment.batches:type_name -> quorate.v1.Batch
-	17, // 18: quorate.v1.Entry.change:type_name -> quorate.v1.SignedChange
-	6,  // 19: quorate.v1.Entry.position:type_name -> quorate.v1.Position
-	17, // 20: quorate.v1.Snapshot.changes:type_name -> quorate.v1.SignedChange
-	6,  // 21: quorate.v1.Snapshot.positions:type_name -> quorate.v1.Position
-	6,  // 22: quorate.v1.Query.await:type_name -> quorate.v1.Position
-	20, // 23: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
-	17, // 24: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
-	22, // 25: quorate.v1.Invite.members:type_name -> quorate.v1.Member
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	1,  // 12: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
+	6,  // 13: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
+	15, // 14: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
+	12, // 15: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
+	16, // 16: quorate.v1.Invite.members:type_name -> quorate.v1.Member
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_stream_proto_init() }
@@ -1416,22 +939,16 @@ func file_stream_proto_init() {
 	if File_stream_proto != nil {
 		return
 	}
-	file_journal_proto_init()
 	file_message_proto_init()
 	file_receipt_proto_init()
 	file_roster_proto_init()
-	file_stream_proto_msgTypes[8].OneofWrappers = []any{
-		(*OwnerRequest_Change)(nil),
-		(*OwnerRequest_Shipment)(nil),
-		(*OwnerRequest_Query)(nil),
-	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stream_proto_rawDesc), len(file_stream_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -31,6 +31,8 @@ func TestMain(m *testing.M) {
 	if os.Getenv(holderRole) != "" {
 		os.Exit(runHolder(os.Args[1:]))
 	}
+	// Under nohup, HUP would stay ignored in every process that the tests start.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	os.Exit(m.Run())
 }
 

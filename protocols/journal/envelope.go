@@ -147,38 +147,53 @@ func NewReceiver(notary receipt.Notary, user, connection receipt.PublicKey) *Rec
 func (r *Receiver) Unwrap(frame *wire.ClientFrame) ([]Incoming, error) {
 	e := frame.Envelope
 	switch {
-	case len(e.GetLeaves()) == 0 || len(e.Leaves) > MaxLeaves || e.SizeVT() > MaxEnvelope:
-		return nil, errors.New("the envelope is empty or over the limit")
-	case len(frame.Extras) != 0 && len(frame.Extras) != len(e.Leaves):
+	case len(frame.Extras) != 0 && len(frame.Extras) != len(e.GetLeaves()):
 		return nil, errors.New("the extras do not match the envelope")
-	case string(e.User) != string(r.user[:]) || string(e.Connection) != string(r.connection[:]):
+	case string(e.GetUser()) != string(r.user[:]) || string(e.Connection) != string(r.connection[:]):
 		return nil, errors.New("the envelope was made for another connection")
 	case e.Seq <= r.seq:
 		return nil, errors.New("the envelope is a replay")
 	}
-	hashes := make([]receipt.Hash, len(e.Leaves))
-	messages := make([]Incoming, 0, len(e.Leaves))
-	bulky := 0
+	_, _, messages, err := CheckEnvelope(r.notary, e)
+	if err != nil {
+		return nil, err
+	}
+	incoming := make([]Incoming, 0, len(messages))
+	for i, m := range messages {
+		if m != nil && len(frame.Extras) != 0 {
+			incoming = append(incoming, Incoming{m, frame.Extras[i]})
+		} else if m != nil {
+			incoming = append(incoming, Incoming{Message: m})
+		}
+	}
+	r.seq = e.Seq
+	return incoming, nil
+}
+
+// CheckEnvelope verifies an envelope, and returns who signed it and its messages. A
+// message is nil where the envelope has only its hash.
+func CheckEnvelope(notary receipt.Notary, e *wire.Envelope) (user receipt.PublicKey, session Session, messages []*wire.Message, err error) {
+	user, userOK := receipt.ParsePublicKey(e.GetUser())
+	connection, connectionOK := receipt.ParsePublicKey(e.GetConnection())
+	if !userOK || !connectionOK || len(e.Leaves) == 0 || len(e.Leaves) > MaxLeaves || e.SizeVT() > MaxEnvelope {
+		return user, session, nil, errors.New("the envelope is malformed, empty or over the limit")
+	}
+	hashes, messages, bulky := make([]receipt.Hash, len(e.Leaves)), make([]*wire.Message, len(e.Leaves)), 0
 	for i, leaf := range e.Leaves {
 		if len(leaf.GetHash()) == len(receipt.Hash{}) && len(leaf.Message) == 0 {
 			hashes[i] = receipt.Hash(leaf.Hash)
 			continue
 		}
-		in := Incoming{Message: new(wire.Message)}
-		if len(leaf.GetHash()) != 0 || len(leaf.GetMessage()) > maxMessage || in.Message.UnmarshalVT(leaf.GetMessage()) != nil {
-			return nil, errors.New("a message is malformed")
+		hashes[i], messages[i] = receipt.Leaf(leaf.GetMessage()), new(wire.Message)
+		if len(leaf.GetHash()) != 0 || len(leaf.GetMessage()) > maxMessage || messages[i].UnmarshalVT(leaf.GetMessage()) != nil {
+			return user, session, nil, errors.New("a message is malformed")
 		}
-		if bulky += in.Message.Bulk(); bulky > MaxBulky {
-			return nil, errors.New("the envelope asks for too much at once")
+		if bulky += messages[i].Bulk(); bulky > MaxBulky {
+			return user, session, nil, errors.New("the envelope asks for too much at once")
 		}
-		if len(frame.Extras) != 0 {
-			in.Extra = frame.Extras[i]
-		}
-		hashes[i], messages = receipt.Leaf(leaf.GetMessage()), append(messages, in)
 	}
-	if !r.notary.Verify(r.user, envelopePurpose, envelopeBody(r.connection, e.Seq, hashes), e.Signature) {
-		return nil, errors.New("the envelope is not signed by its user")
+	if !notary.Verify(user, envelopePurpose, envelopeBody(connection, e.Seq, hashes), e.Signature) {
+		return user, session, nil, errors.New("the envelope is not signed by its user")
 	}
-	r.seq = e.Seq
-	return messages, nil
+	return user, SessionOf(user, connection), messages, nil
 }

@@ -6,11 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,6 +24,8 @@ import (
 var bin string
 
 func TestMain(m *testing.M) {
+	// Under nohup, HUP would stay ignored in every process that the tests start.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	if err := buildAndRun(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

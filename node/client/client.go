@@ -29,7 +29,7 @@ import (
 var (
 	// ErrInvalid is a bad name or argument, or something over a limit.
 	ErrInvalid = fault.ErrInvalid
-	// ErrCorrupt is data that failed verification.
+	// ErrCorrupt is data that failed verification, or that was rolled back.
 	ErrCorrupt = fault.ErrCorrupt
 	// ErrNotFound is an object, version or user that does not exist.
 	ErrNotFound = fault.ErrNotFound
@@ -80,6 +80,7 @@ type Client struct {
 	dialer  *swarm.Dialer
 	sender  *journal.Sender
 	caller  *caller.Caller
+	memory  *memory
 	links   []*link
 	outbox  outbox
 	router  router
@@ -94,6 +95,7 @@ type Client struct {
 	hangUp   context.CancelFunc
 	signer   sync.WaitGroup
 	linkers  sync.WaitGroup
+	saver    sync.WaitGroup
 	shutDown func() error
 }
 
@@ -131,6 +133,7 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 			Key: key, Session: journal.SessionOf(key.Public(), connection),
 			Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(r.Quorums()), Patience: options.patience(),
 		},
+		memory: newMemory(options, h, r.Swarm()),
 		outbox: outbox{wake: make(chan struct{}, 1)},
 		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
 	}
@@ -145,6 +148,7 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 		c.linkers.Go(l.run)
 	}
 	c.signer.Go(c.sign)
+	c.saver.Go(func() { c.memory.keep(c.closing) })
 	return c
 }
 
@@ -161,6 +165,8 @@ func (c *Client) close() error {
 	c.hangUp()
 	err := c.dialer.Close()
 	c.linkers.Wait()
+	c.saver.Wait()
+	c.memory.save()
 	return err
 }
 

@@ -76,7 +76,7 @@ func (c *Client) Lock(ctx context.Context, name string, options ...LockOption) (
 	if err != nil {
 		return nil, err
 	}
-	inner, err := c.caller.Lock(p, name, terms)
+	inner, err := c.on(name).Lock(p, name, terms)
 	if err != nil {
 		p.close()
 		return nil, err

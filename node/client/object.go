@@ -116,13 +116,15 @@ func run[T any](ctx context.Context, c *Client, name string, operation func(p *p
 }
 
 // Get returns an object's latest version. It takes a read lock, so it waits for an
-// exclusive holder, even one of this client: under a hold, use [Hold.Get].
+// exclusive holder, even one of this client: under a hold, use [Hold.Get]. If the nodes
+// show a version older than one that this client or its home has seen, it fails with
+// [ErrCorrupt], and so does a write.
 func (c *Client) Get(ctx context.Context, name string, options ...ReadOption) (Object, error) {
 	which, err := selector(options)
 	if err != nil {
 		return Object{}, err
 	}
-	return c.object(run(ctx, c, name, func(p *port, name string) (caller.Object, error) { return c.caller.Read(p, name, which) }))
+	return c.object(run(ctx, c, name, func(p *port, name string) (caller.Object, error) { return c.on(name).Read(p, name, which) }))
 }
 
 // Put stores data as the object's next version, and returns its number. By then it
@@ -139,12 +141,12 @@ func (c *Client) Remove(ctx context.Context, name string, options ...WriteOption
 }
 
 func (c *Client) write(ctx context.Context, name string, change caller.Change) (uint64, error) {
-	return run(ctx, c, name, func(p *port, name string) (uint64, error) { return c.caller.Write(p, name, change) })
+	return run(ctx, c, name, func(p *port, name string) (uint64, error) { return c.on(name).Write(p, name, change) })
 }
 
 // History returns every version of an object, oldest first.
 func (c *Client) History(ctx context.Context, name string) ([]Version, error) {
-	records, err := run(ctx, c, name, func(p *port, name string) ([]history.Record, error) { return c.caller.History(p, name) })
+	records, err := run(ctx, c, name, func(p *port, name string) ([]history.Record, error) { return c.on(name).History(p, name) })
 	var versions []Version
 	for _, r := range records {
 		versions = append(versions, c.version(r))

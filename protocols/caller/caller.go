@@ -55,6 +55,8 @@ type Caller struct {
 	Outlook *Outlook
 	// Patience is how long nodes may be silent before they count as missing.
 	Patience time.Duration
+
+	past past // set by Recalling
 }
 
 // call is one operation, and one line of the audit log, on one name.

@@ -43,7 +43,10 @@ func (h *Hold) choose(aside quorum.Set) (*history.Head, error) {
 		head, now := c.judge().Choose(reports), c.now()
 		missing, deadline := c.quorums.All()&^nodes, start+c.Patience
 		switch {
-		case head != nil && (head.Chosen || now >= start+hedge || missing&^aside&^c.Outlook.Down() == 0):
+		case head != nil && head.Chosen:
+			c.past.learn(c.name, head.Mark)
+			return head, c.past.check(c.name, head.Mark)
+		case head != nil && (now >= start+hedge || missing&^aside&^c.Outlook.Down() == 0):
 			return head, nil
 		case head != nil:
 			deadline = start + hedge
@@ -178,6 +181,7 @@ func (c *call) last(action wire.Action) (v *version, pending bool, err error) {
 	for _, r := range reports {
 		v.takeRecord(c.name, r.Evidence.GetRecord())
 	}
+	c.past.learn(c.name, v.mark)
 	return v, pending, err
 }
 

@@ -120,6 +120,9 @@ type proposal struct {
 
 // settle proposes the highest head, of which v is the whole, under the hold's fence.
 func (h *Hold) settle(head *history.Head, v *version) error {
+	if err := h.call.past.check(h.call.name, head.Mark); err != nil {
+		return err
+	}
 	mark := head.Mark.Under(h.Fence())
 	m := h.call.message(wire.Action_SETTLE)
 	m.Kind = &wire.Message_Endorse{Endorse: &wire.Endorse{Hold: h.attempt.ID(), Mark: mark}}
@@ -155,6 +158,7 @@ func (h *Hold) commit(p *proposal) error {
 		return err
 	}
 	h.head, h.version, h.unfinished, h.stored = history.Certified(v.mark, receipts), v, nil, true
+	c.past.learn(c.name, v.mark)
 	c.announce(v, h.head.Certificate(), c.quorums.All(), c.quorums.All()&^stored)
 	return nil
 }

@@ -40,6 +40,10 @@ func (s *Store) collectPeriodically() {
 // removal until the copies are flushed. Other flushes wait, lest they make a
 // key's new pointer durable before the copy that it points to.
 func (s *Store) collect() (bool, error) {
+	// It may use the reserve, but not a disk that has lost even that.
+	if free, err := s.space.free(); err != nil || free < MaxValueSize {
+		return false, err
+	}
 	txn := s.db.NewTransaction(false)
 	defer txn.Discard()
 	pin := txn.NewIterator(badger.IteratorOptions{Prefix: formatKey})

@@ -30,3 +30,6 @@ func flushFile(file *os.File) error {
 	}
 	return file.Sync()
 }
+
+// claim does nothing here, which leaves only the reserve.
+func claim(*os.File, int64) {}

@@ -103,6 +103,7 @@ func (l *logFiles) survey() error {
 		}
 	}
 	if l.mem.file != nil && l.values.file != nil {
+		claim(l.mem.file, memLogSize)
 		l.manifest = manifest
 	}
 	return l.flushFile(l.dir)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,8 +10,9 @@ const (
 	// reserve is the room left for flushes, compactions and deletions. Badger
 	// writes through mapped files, so a full disk kills it with SIGBUS.
 	reserve = 128 << 20
-	// recheckAfter is how many bytes are admitted on one look at the disk.
-	recheckAfter = 1 << 20
+	// memLogSize is more than a memtable's log grows to. It is claimed in advance,
+	// because another program can take the reserve, and Raft must still save its term.
+	memLogSize = memTableSize * 5 / 4
 )
 
 // Free returns how many bytes this user can still write to the store's disk.
@@ -24,29 +24,19 @@ func (s *Store) Free() (uint64, error) {
 	return fs.Bavail * uint64(fs.Bsize), nil
 }
 
-// A spaceGuard refuses writes that would eat into the reserve.
+// A spaceGuard refuses writes that would eat into the reserve. It looks at the disk
+// for each one, since others may be filling it too.
 type spaceGuard struct {
 	free func() (uint64, error)
-
-	mu     sync.Mutex
-	credit int // bytes to admit before looking again
 }
 
-func (g *spaceGuard) admit(size int) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if size <= g.credit {
-		g.credit -= size
+func (g spaceGuard) admit(size int) error {
+	if size == 0 {
 		return nil
 	}
-	g.credit = 0
 	free, err := g.free()
-	if err != nil {
-		return err
-	}
-	if free < reserve+uint64(size) {
+	if err == nil && free < reserve+uint64(size) {
 		return fmt.Errorf("%w: %d MiB are free, and the store keeps %d MiB in reserve", ErrDiskFull, free>>20, reserve>>20)
 	}
-	g.credit = recheckAfter
-	return nil
+	return err
 }

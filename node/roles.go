@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/node/owner"
 	"github.com/quorate/quorate/node/query"
 	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/node/timing"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -87,6 +88,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	if roles.owner != nil {
 		n.host.Serve(swarm.OwnerProtocol, roles.owner.Serve)
 		n.host.Serve(swarm.QueryProtocol, roles.owner.Answering(func(q *owner.Inquiry) error { return query.Answer(roles.owner, q) }))
+		n.host.Serve(swarm.TimingProtocol, roles.owner.Answering(func(q *owner.Inquiry) error { return timing.Answer(roles.owner, q) }))
 	}
 	n.host.Serve(swarm.AccessProtocol, service.Serve)
 

@@ -29,7 +29,7 @@ func (a *app) audit() *cobra.Command {
 	flags.StringVar(&query.Op, "op", "", "only this `OP`, such as read, write or lock")
 	flags.Func("since", "from `TIME` on: 2027-01-31, 2027-01-31T09:00:00Z, or 2h for that long ago", instant(&query.Since))
 	flags.Func("until", "before `TIME`", instant(&query.Until))
-	return cli.Group("audit", "Read the audit log", log)
+	return cli.Group("audit", "Read the audit log", log, a.auditTable(), a.auditSLA())
 }
 
 func instant(t *time.Time) func(string) error {

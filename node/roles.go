@@ -87,8 +87,10 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	}
 	if roles.owner != nil {
 		n.host.Serve(swarm.OwnerProtocol, roles.owner.Serve)
-		n.host.Serve(swarm.QueryProtocol, roles.owner.Answering(func(q *owner.Inquiry) error { return query.Answer(roles.owner, q) }))
 		n.host.Serve(swarm.TimingProtocol, roles.owner.Answering(func(q *owner.Inquiry) error { return timing.Answer(roles.owner, q) }))
+		queries := query.New(roles.owner)
+		roles.workers.Go(func() { queries.Run(n.ctx) })
+		n.host.Serve(swarm.QueryProtocol, roles.owner.Answering(queries.Answer))
 	}
 	n.host.Serve(swarm.AccessProtocol, service.Serve)
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"strings"
 	"time"
 
@@ -19,7 +20,10 @@ func (a *app) audit() *cobra.Command {
 		Use: "log", Short: "Show who read, wrote and locked what, oldest first", Args: cli.Args(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			return a.withClient(func(ctx context.Context, c *client.Client) error {
-				return report(a, c.Audit(ctx, query), "TIME USER OP NAME VERSION OUTCOME NODES DETAIL", auditRow)
+				if query.Follow {
+					return a.follow(c.Audit(ctx, query))
+				}
+				return report(a, c.Audit(ctx, query), auditHeader, auditRow)
 			})
 		},
 	}
@@ -29,7 +33,24 @@ func (a *app) audit() *cobra.Command {
 	flags.StringVar(&query.Op, "op", "", "only this `OP`, such as read, write or lock")
 	flags.Func("since", "from `TIME` on: 2027-01-31, 2027-01-31T09:00:00Z, or 2h for that long ago", instant(&query.Since))
 	flags.Func("until", "before `TIME`", instant(&query.Until))
+	flags.BoolVar(&query.Follow, "follow", false, "go on printing operations as they reach the log")
 	return cli.Group("audit", "Read the audit log", log, a.auditTable(), a.auditSLA())
+}
+
+const auditHeader = "TIME USER OP NAME VERSION OUTCOME NODES DETAIL"
+
+// follow prints each entry as it comes, where a report would hold it back.
+func (a *app) follow(entries iter.Seq2[client.AuditEntry, error]) error {
+	header := auditHeader
+	for e, err := range entries {
+		if err == nil {
+			err = report(a, each(e), header, auditRow)
+		}
+		if header = ""; err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func instant(t *time.Time) func(string) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/audit"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
@@ -22,6 +23,11 @@ type AuditQuery struct {
 	User, Op string
 	// Since is the first instant that is included, and Until the first that is not.
 	Since, Until time.Time
+	// Follow goes on with new entries as they reach the log, through changes of
+	// leader, until the context or the user's ticket ends. No request waits for a
+	// follower, and one that pauses misses nothing. An operation comes again only if
+	// there is news of it, as when a waiter enters. It does not go with Until.
+	Follow bool
 }
 
 // AuditEntry is one operation.
@@ -42,6 +48,9 @@ type AuditEntry struct {
 	// Nodes are those that have it on record.
 	Nodes  []string `json:"nodes"`
 	Detail string   `json:"detail,omitempty"`
+	// Index is that of an entry of the log with a record of it. It is zero for a
+	// change of the roster, which an admin's signature proves.
+	Index uint64 `json:"index"`
 }
 
 // Audit yields the matching entries within the user's audit tickets, oldest first.
@@ -64,6 +73,12 @@ func (q AuditQuery) encode() (*wire.Query, error) {
 	if !q.Until.IsZero() {
 		query.Until = cmp.Or(q.Until.UnixMicro(), -1)
 	}
+	if q.Follow {
+		query.Follow = new(wire.Bookmark)
+	}
+	if q.Follow && query.Until != 0 {
+		return nil, fault.New(fault.ErrInvalid, "a query cannot both follow the log and end at a time: leave one of them out")
+	}
 	return query, errors.Join(err, audit.CheckOp(q.Op))
 }
 
@@ -72,16 +87,30 @@ func (c *Client) audit(ctx context.Context, q AuditQuery, visit func(AuditEntry)
 	if err != nil {
 		return err
 	}
-	return c.inquire(ctx, swarm.QueryProtocol, query.Scope, query, func(body []byte) (bool, error) {
-		var part wire.Lines
-		err := part.UnmarshalVT(body)
-		return !slices.ContainsFunc(part.Lines, func(l *wire.Line) bool { return !visit(c.entry(l)) }), err
-	})
+	for {
+		var heard, stopped bool
+		err := c.inquire(ctx, swarm.QueryProtocol, query.Scope, query, func(body []byte) (bool, error) {
+			var part wire.Lines
+			err := part.UnmarshalVT(body)
+			stopped = err != nil || slices.ContainsFunc(part.Lines, func(l *wire.Line) bool { return !visit(c.entry(l)) })
+			if heard = true; q.Follow {
+				query.Follow = cmp.Or(part.Bookmark, query.Follow)
+			}
+			return !stopped, err
+		})
+		// A follower whose owner has gone, or has sent it on, takes its bookmark to the next.
+		if !q.Follow || stopped || errors.Is(err, ErrDenied) || err != nil && !heard {
+			return err
+		}
+		if err := pause(ctx, retryEvery); err != nil {
+			return err
+		}
+	}
 }
 
 func (c *Client) entry(l *wire.Line) AuditEntry {
 	return AuditEntry{
 		Time: time.UnixMicro(l.Time).UTC(), Op: l.Op, Name: l.Name, User: l.User, Version: l.Version, OtherVersions: l.OtherVersions,
-		Fence: l.Fence, Outcome: l.Outcome, Nodes: c.roster.Load().NodeNames(quorum.Set(l.Nodes)), Detail: l.Detail,
+		Fence: l.Fence, Outcome: l.Outcome, Nodes: c.roster.Load().NodeNames(quorum.Set(l.Nodes)), Detail: l.Detail, Index: l.Index,
 	}
 }

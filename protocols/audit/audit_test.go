@@ -10,7 +10,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/quorate/quorate/crypto/receipt"
-	"github.com/quorate/quorate/protocols/audit"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -60,17 +59,18 @@ func denial() *wire.Reply {
 
 func search(reader string, query *wire.Query, entries []entry) (lines []string, err error) {
 	query.User = "bob"
-	s, err := audit.NewSearch(swarm, swarm.Named(reader), query, 0)
+	var rows []*wire.Row
+	for copies := range 2 { // a batch may be shipped twice
+		for i, e := range entries {
+			head := &wire.Head{Node: e.node, Seq: uint64(i + 1), Wall: e.seconds * 1e6}
+			rows = append(rows, digest(uint64(copies*len(entries)+i+1), head, e.reply)...)
+		}
+	}
+	found, err := round(swarm, reader, query, whole(), rows, -1)
 	if err != nil {
 		return nil, err
 	}
-	for range 2 { // a batch may be shipped twice
-		for i, e := range entries {
-			record := wire.Encode(&wire.Record{Kind: &wire.Record_Reply{Reply: e.reply}})
-			s.Read(&wire.Head{Node: e.node, Seq: uint64(i + 1), Wall: e.seconds * 1e6}, &wire.Batch{Records: [][]byte{record}})
-		}
-	}
-	for _, l := range s.Lines() {
+	for _, l := range found {
 		text := fmt.Sprintf("%s %s v%d%v %s %s %s", l.Op, l.Name, l.Version, l.OtherVersions, l.Outcome, strings.Join(swarm.NodeNames(quorum.Set(l.Nodes)), ","), l.Detail)
 		lines = append(lines, strings.TrimSpace(strings.Replace(text, "[]", "", 1)))
 	}

@@ -6,10 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/protocols/journal"
-	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/vclock"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -19,17 +18,6 @@ const (
 	oneOperation = time.Minute
 	maxSightings = 8
 )
-
-type key struct {
-	session        journal.Session
-	id             uint64
-	op, name, user string
-}
-
-type nodeAt struct {
-	node  quorum.Node
-	first *operation
-}
 
 // stage is how far an operation got at one node.
 type stage uint8
@@ -48,91 +36,27 @@ type sighting struct {
 	stage          stage
 	version, fence uint64
 	wall           int64
+	place          Place
+	clock, epoch   uint64
 }
 
 type operation struct {
 	op, name, user string
 	detail         string        // the group of a shared lock, or the key of a marker
 	right          roster.Rights // that was missing
-	sightings      []sighting
-	next           *operation // under the same key
+	sightings      []sighting    // in the order of the log
 }
 
-func sight(r *wire.Reply) (op string, s sighting) {
-	if r.Action > wire.Action_ACTION_UNSPECIFIED && r.Action <= wire.Action_UNLOCK {
-		op = Ops[r.Action-1]
-	}
-	switch kind := r.Kind.(type) {
-	case *wire.Reply_Refusal:
-		s.stage = refused
-		if kind.Refusal.GetCause() == wire.Refusal_DENIED {
-			s.stage = denied
-		}
-		op = cmp.Or(op, "lock")
-	case *wire.Reply_Grant:
-		if g := kind.Grant; g.GetFence() != 0 || g.GetGroup() != "" {
-			s.stage, s.fence = admitted, g.Fence
-		}
-	case *wire.Reply_Stored:
-		s.stage, s.version, s.fence = done, kind.Stored.GetVersion(), kind.Stored.GetFence()
-	case *wire.Reply_Peeked, *wire.Reply_Served, *wire.Reply_Over:
-		if s.stage = admitted; r.Action == wire.Action_SETTLE {
-			op = "" // housekeeping for another operation
-		} else if r.GetOver() != nil {
-			s.stage = done
-		}
-	}
-	switch {
-	case r.Share != nil:
-		return "read", sighting{stage: done, version: r.Share.Version}
-	case s.stage == admitted && (op == "lock" || op == "list" || op == "history" || op == "locks"):
-		s.stage = done
-	}
-	return op, s
-}
-
-func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
-	op, seen := sight(r)
-	name, once := names.SplitMarker(r.Name)
-	if once != "" && op == "write" {
-		op = "once"
-	} else if once != "" && op == "history" {
-		op = "" // the look at a marker is part of the lock
-	}
-	if op == "" || len(r.Session) != len(journal.Session{}) || !s.wants(op, name, r.User) {
-		return
-	}
-	seen.node, seen.wall = node, wall
-	k := key{journal.Session(r.Session), cmp.Or(r.Op, r.Id), op, r.Name, r.User}
-	if op == "list" {
-		k.name = "" // one listing may look at many names
-	}
-	// The reply's strings point into its batch, which must not be kept.
-	start := func() *operation {
-		s.all = append(s.all, &operation{op: op, name: strings.Clone(name), user: strings.Clone(r.User)})
-		return s.all[len(s.all)-1]
-	}
-	o := s.open[k]
-	if o == nil {
-		k.name, k.user = strings.Clone(k.name), strings.Clone(k.user)
-		o = start()
-		s.open[k] = o
-	}
-	at := nodeAt{node, o}
-	if o = cmp.Or(s.later[at], o); !r.GetGrant().GetRenewal() && o.isOver(seen) {
-		if o.next == nil {
-			o.next = start()
-		}
-		o, s.later[at] = o.next, o.next
-	}
-	o.right = cmp.Or(o.right, roster.Rights(r.GetRefusal().GetRight()))
-	if group := r.GetGrant().GetGroup(); group != "" && op == "lock" {
-		o.detail = "group " + group
-	} else if once != "" {
-		o.detail = "key " + once
+// note adds what a row says, unless its node has said as much before.
+func (o *operation) note(r *wire.Row, seen sighting) {
+	o.right = cmp.Or(o.right, roster.Rights(r.Right))
+	if r.Group != "" {
+		o.detail = "group " + r.Group
+	} else if r.Once != "" {
+		o.detail = "key " + r.Once
 	}
 	if !slices.ContainsFunc(o.sightings, func(had sighting) bool {
-		return had.node == node && had.stage >= seen.stage && (seen.stage < done || had.version == seen.version && had.fence == seen.fence)
+		return had.node == seen.node && had.stage >= seen.stage && (seen.stage < done || had.version == seen.version && had.fence == seen.fence)
 	}) {
 		o.sightings = append(o.sightings, seen)
 	}
@@ -140,7 +64,7 @@ func (s *Search) note(node quorum.Node, wall int64, r *wire.Reply) {
 
 // isOver reports whether a sighting must belong to a later operation. It compares
 // only with the same node, whose clock may differ from the others'.
-func (o *operation) isOver(seen sighting) bool {
+func (o *operation) isOver(seen sighting, renewal bool) bool {
 	if seen.stage == waited || seen.stage == admitted {
 		return false
 	}
@@ -150,7 +74,7 @@ func (o *operation) isOver(seen sighting) bool {
 			continue
 		}
 		count++
-		if seen.wall-had.wall > oneOperation.Microseconds() || count == maxSightings || o.op != "read" && had.version != seen.version {
+		if count == maxSightings || !renewal && (seen.wall-had.wall > oneOperation.Microseconds() || o.op != "read" && had.version != seen.version) {
 			return true
 		}
 	}
@@ -199,21 +123,67 @@ func (o *operation) line(r *roster.Roster) *wire.Line {
 	at := func(st stage) quorum.Set { return o.nodes(func(s sighting) bool { return s.stage == st }) }
 	top := slices.MaxFunc(o.sightings, func(a, b sighting) int { return cmp.Compare(a.stage, b.stage) }).stage
 	l, most := o.furthest(top)
+	l.Index = o.reached(top, quorums.All(), 1)
 	switch {
 	case top == done && quorums.IsQuorum(most):
-		l.Outcome, l.Detail = OK, o.detail
+		l.Outcome, l.Detail, l.Index = OK, o.detail, o.reached(done, most, quorums.Q())
 	case top == denied || quorums.Blocks(at(denied)):
 		l.Outcome, l.Detail, l.Nodes = Denied, "lacks the "+o.right.String()+" right", uint64(at(denied)|at(done))
 		// A node that had not heard of a revocation. Even its one share must show.
 		if top == done {
 			l.Detail += "; carried out all the same by " + strings.Join(r.NodeNames(at(done)), ",")
 		}
+		if top != denied {
+			l.Index = o.reached(denied, quorums.All(), quorums.N()-quorums.Q()+1)
+		}
 	case top == refused:
 		l.Outcome = Refused
 	case top == admitted && quorums.IsQuorum(at(admitted)) && o.op == "read":
-		l.Outcome = NotFound
+		l.Outcome, l.Index = NotFound, o.reached(admitted, quorums.All(), quorums.Q())
 	case top == admitted && quorums.IsQuorum(at(admitted)):
-		l.Outcome = Unchanged
+		l.Outcome, l.Index = Unchanged, o.reached(admitted, quorums.All(), quorums.Q())
+	}
+	// A further share is news too, unless it only adds to a quorum's.
+	for i, s := range o.sightings {
+		known := func(had sighting) bool { return had.stage == done && had.version == s.version }
+		if s.stage == done && (l.Outcome != OK || !slices.ContainsFunc(o.sightings[:i], known)) {
+			l.Index = max(l.Index, s.place.Index())
+		}
 	}
 	return l
+}
+
+// reached returns the entry of the log by which count of those nodes were at a stage.
+func (o *operation) reached(st stage, among quorum.Set, count int) uint64 {
+	var nodes quorum.Set
+	for _, s := range o.sightings {
+		if s.stage == st {
+			if nodes |= quorum.Only(s.node) & among; nodes.Len() == count {
+				return s.place.Index()
+			}
+		}
+	}
+	return 0
+}
+
+// placed returns the line with its place in each journal, which is where that node
+// first got as far as it had by the horizon. So holders come in the order in which
+// they entered.
+func (o *operation) placed(r *roster.Roster, horizon uint64) *wire.Placed {
+	n := r.Quorums().N()
+	p, stages := &wire.Placed{Line: o.line(r), Places: make([]uint64, n)}, make([]stage, n)
+	clocks, epochs := make(vclock.Vector, n), make(vclock.Vector, n)
+	for _, s := range o.sightings {
+		if s.place.Index() <= horizon && (p.Places[s.node] == 0 || s.stage > stages[s.node]) {
+			p.Places[s.node], stages[s.node], clocks[s.node], epochs[s.node] = uint64(s.place), s.stage, s.clock, s.epoch
+		}
+	}
+	if r.Quorums().HasHonest(o.nodes(func(s sighting) bool { return s.fence == p.Line.Fence })) {
+		p.Fence = p.Line.Fence
+	}
+	p.Clock, p.Epoch = clocks.Rank(), epochs.Rank()
+	if !r.Quorums().HasHonest(witnesses(p)) {
+		p.Clock, p.Epoch = slices.Max(clocks), slices.Max(epochs) // there is only their word
+	}
+	return p
 }

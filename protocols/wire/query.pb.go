@@ -28,6 +28,7 @@ type Query struct {
 	Op            string                 `protobuf:"bytes,3,opt,name=op,proto3" json:"op,omitempty"`
 	Since         int64                  `protobuf:"varint,4,opt,name=since,proto3" json:"since,omitempty"`
 	Until         int64                  `protobuf:"varint,5,opt,name=until,proto3" json:"until,omitempty"`
+	Follow        *Bookmark              `protobuf:"bytes,6,opt,name=follow,proto3" json:"follow,omitempty"` // if set, the answer starts there and does not end
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -97,16 +98,155 @@ func (x *Query) GetUntil() int64 {
 	return 0
 }
 
+func (x *Query) GetFollow() *Bookmark {
+	if x != nil {
+		return x.Follow
+	}
+	return nil
+}
+
+// Bookmark is how far a follower has read. It means the same at every owner.
+type Bookmark struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Previous      *Round                 `protobuf:"bytes,1,opt,name=previous,proto3" json:"previous,omitempty"`
+	Current       *Round                 `protobuf:"bytes,2,opt,name=current,proto3" json:"current,omitempty"` // absent between rounds
+	Epoch         uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`    // the changes of the roster that were passed
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bookmark) Reset() {
+	*x = Bookmark{}
+	mi := &file_query_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bookmark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bookmark) ProtoMessage() {}
+
+func (x *Bookmark) ProtoReflect() protoreflect.Message {
+	mi := &file_query_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bookmark.ProtoReflect.Descriptor instead.
+func (*Bookmark) Descriptor() ([]byte, []int) {
+	return file_query_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Bookmark) GetPrevious() *Round {
+	if x != nil {
+		return x.Previous
+	}
+	return nil
+}
+
+func (x *Bookmark) GetCurrent() *Round {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+func (x *Bookmark) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+// Round is a stretch of an answer. It has the lines after the previous round's, up to
+// an index and an epoch, and any later ones that must go before them.
+type Round struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Horizon       uint64                 `protobuf:"varint,3,opt,name=horizon,proto3" json:"horizon,omitempty"`      // the last entry whose records it takes into account
+	Passed        []uint64               `protobuf:"varint,4,rep,packed,name=passed,proto3" json:"passed,omitempty"` // the last place that it took from each node's queue
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Round) Reset() {
+	*x = Round{}
+	mi := &file_query_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Round) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Round) ProtoMessage() {}
+
+func (x *Round) ProtoReflect() protoreflect.Message {
+	mi := &file_query_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Round.ProtoReflect.Descriptor instead.
+func (*Round) Descriptor() ([]byte, []int) {
+	return file_query_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Round) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Round) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Round) GetHorizon() uint64 {
+	if x != nil {
+		return x.Horizon
+	}
+	return 0
+}
+
+func (x *Round) GetPassed() []uint64 {
+	if x != nil {
+		return x.Passed
+	}
+	return nil
+}
+
 type Lines struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lines         []*Line                `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
+	Bookmark      *Bookmark              `protobuf:"bytes,2,opt,name=bookmark,proto3" json:"bookmark,omitempty"` // for a follower, after these lines
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lines) Reset() {
 	*x = Lines{}
-	mi := &file_query_proto_msgTypes[1]
+	mi := &file_query_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -118,7 +258,7 @@ func (x *Lines) String() string {
 func (*Lines) ProtoMessage() {}
 
 func (x *Lines) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[1]
+	mi := &file_query_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -131,12 +271,19 @@ func (x *Lines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lines.ProtoReflect.Descriptor instead.
 func (*Lines) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{1}
+	return file_query_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Lines) GetLines() []*Line {
 	if x != nil {
 		return x.Lines
+	}
+	return nil
+}
+
+func (x *Lines) GetBookmark() *Bookmark {
+	if x != nil {
+		return x.Bookmark
 	}
 	return nil
 }
@@ -154,13 +301,14 @@ type Line struct {
 	Outcome       string                 `protobuf:"bytes,8,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	Nodes         uint64                 `protobuf:"varint,9,opt,name=nodes,proto3" json:"nodes,omitempty"` // a bit for each node that recorded it
 	Detail        string                 `protobuf:"bytes,10,opt,name=detail,proto3" json:"detail,omitempty"`
+	Index         uint64                 `protobuf:"varint,11,opt,name=index,proto3" json:"index,omitempty"` // of the log's entry with the record that decided it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Line) Reset() {
 	*x = Line{}
-	mi := &file_query_proto_msgTypes[2]
+	mi := &file_query_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -172,7 +320,7 @@ func (x *Line) String() string {
 func (*Line) ProtoMessage() {}
 
 func (x *Line) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[2]
+	mi := &file_query_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -185,7 +333,7 @@ func (x *Line) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Line.ProtoReflect.Descriptor instead.
 func (*Line) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{2}
+	return file_query_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Line) GetTime() int64 {
@@ -258,20 +406,418 @@ func (x *Line) GetDetail() string {
 	return ""
 }
 
+func (x *Line) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+// Row is what a query needs of one reply in a journal.
+type Row struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Session       []byte                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	Id            uint64                 `protobuf:"varint,3,opt,name=id,proto3" json:"id,omitempty"`
+	Op            string                 `protobuf:"bytes,4,opt,name=op,proto3" json:"op,omitempty"`
+	User          string                 `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	Once          string                 `protobuf:"bytes,6,opt,name=once,proto3" json:"once,omitempty"` // the key, if the name is that of a marker
+	Group         string                 `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
+	Stage         uint32                 `protobuf:"varint,8,opt,name=stage,proto3" json:"stage,omitempty"`
+	Version       uint64                 `protobuf:"varint,9,opt,name=version,proto3" json:"version,omitempty"`
+	Fence         uint64                 `protobuf:"varint,10,opt,name=fence,proto3" json:"fence,omitempty"`
+	Right         uint32                 `protobuf:"varint,11,opt,name=right,proto3" json:"right,omitempty"`
+	Renewal       bool                   `protobuf:"varint,12,opt,name=renewal,proto3" json:"renewal,omitempty"`
+	Place         uint64                 `protobuf:"varint,13,opt,name=place,proto3" json:"place,omitempty"` // the index of its entry, and in the low bits its turn there
+	Node          uint32                 `protobuf:"varint,14,opt,name=node,proto3" json:"node,omitempty"`
+	Incarnation   uint64                 `protobuf:"fixed64,15,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Seq           uint64                 `protobuf:"varint,16,opt,name=seq,proto3" json:"seq,omitempty"`
+	Clock         uint64                 `protobuf:"varint,17,opt,name=clock,proto3" json:"clock,omitempty"`
+	Wall          int64                  `protobuf:"varint,18,opt,name=wall,proto3" json:"wall,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,19,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Row) Reset() {
+	*x = Row{}
+	mi := &file_query_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Row) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Row) ProtoMessage() {}
+
+func (x *Row) ProtoReflect() protoreflect.Message {
+	mi := &file_query_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Row.ProtoReflect.Descriptor instead.
+func (*Row) Descriptor() ([]byte, []int) {
+	return file_query_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Row) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Row) GetSession() []byte {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *Row) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Row) GetOp() string {
+	if x != nil {
+		return x.Op
+	}
+	return ""
+}
+
+func (x *Row) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Row) GetOnce() string {
+	if x != nil {
+		return x.Once
+	}
+	return ""
+}
+
+func (x *Row) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Row) GetStage() uint32 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
+func (x *Row) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Row) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+func (x *Row) GetRight() uint32 {
+	if x != nil {
+		return x.Right
+	}
+	return 0
+}
+
+func (x *Row) GetRenewal() bool {
+	if x != nil {
+		return x.Renewal
+	}
+	return false
+}
+
+func (x *Row) GetPlace() uint64 {
+	if x != nil {
+		return x.Place
+	}
+	return 0
+}
+
+func (x *Row) GetNode() uint32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Row) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
+}
+
+func (x *Row) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Row) GetClock() uint64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *Row) GetWall() int64 {
+	if x != nil {
+		return x.Wall
+	}
+	return 0
+}
+
+func (x *Row) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+// Rows is a value in an owner's index. Its rows leave out what they share.
+type Rows struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Session       []byte                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	Rows          []*Row                 `protobuf:"bytes,3,rep,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rows) Reset() {
+	*x = Rows{}
+	mi := &file_query_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rows) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rows) ProtoMessage() {}
+
+func (x *Rows) ProtoReflect() protoreflect.Message {
+	mi := &file_query_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rows.ProtoReflect.Descriptor instead.
+func (*Rows) Descriptor() ([]byte, []int) {
+	return file_query_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Rows) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Rows) GetSession() []byte {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *Rows) GetRows() []*Row {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+// Indexed says which entries of the log an owner's index covers.
+type Indexed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Last          uint64                 `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Indexed) Reset() {
+	*x = Indexed{}
+	mi := &file_query_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Indexed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Indexed) ProtoMessage() {}
+
+func (x *Indexed) ProtoReflect() protoreflect.Message {
+	mi := &file_query_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Indexed.ProtoReflect.Descriptor instead.
+func (*Indexed) Descriptor() ([]byte, []int) {
+	return file_query_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Indexed) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Indexed) GetLast() uint64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+// Placed is a line with what decides its turn.
+type Placed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Line          *Line                  `protobuf:"bytes,1,opt,name=line,proto3" json:"line,omitempty"`
+	Places        []uint64               `protobuf:"varint,2,rep,packed,name=places,proto3" json:"places,omitempty"` // in each node's journal, or zero
+	Clock         uint64                 `protobuf:"varint,3,opt,name=clock,proto3" json:"clock,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Fence         uint64                 `protobuf:"varint,5,opt,name=fence,proto3" json:"fence,omitempty"` // the line's, if an honest node gave it
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Placed) Reset() {
+	*x = Placed{}
+	mi := &file_query_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Placed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Placed) ProtoMessage() {}
+
+func (x *Placed) ProtoReflect() protoreflect.Message {
+	mi := &file_query_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Placed.ProtoReflect.Descriptor instead.
+func (*Placed) Descriptor() ([]byte, []int) {
+	return file_query_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Placed) GetLine() *Line {
+	if x != nil {
+		return x.Line
+	}
+	return nil
+}
+
+func (x *Placed) GetPlaces() []uint64 {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *Placed) GetClock() uint64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *Placed) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Placed) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
 var File_query_proto protoreflect.FileDescriptor
 
 const file_query_proto_rawDesc = "" +
 	"\n" +
 	"\vquery.proto\x12\n" +
-	"quorate.v1\"m\n" +
+	"quorate.v1\"\x9b\x01\n" +
 	"\x05Query\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x0e\n" +
 	"\x02op\x18\x03 \x01(\tR\x02op\x12\x14\n" +
 	"\x05since\x18\x04 \x01(\x03R\x05since\x12\x14\n" +
-	"\x05until\x18\x05 \x01(\x03R\x05until\"/\n" +
+	"\x05until\x18\x05 \x01(\x03R\x05until\x12,\n" +
+	"\x06follow\x18\x06 \x01(\v2\x14.quorate.v1.BookmarkR\x06follow\"|\n" +
+	"\bBookmark\x12-\n" +
+	"\bprevious\x18\x01 \x01(\v2\x11.quorate.v1.RoundR\bprevious\x12+\n" +
+	"\acurrent\x18\x02 \x01(\v2\x11.quorate.v1.RoundR\acurrent\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"e\n" +
+	"\x05Round\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
+	"\ahorizon\x18\x03 \x01(\x04R\ahorizon\x12\x16\n" +
+	"\x06passed\x18\x04 \x03(\x04R\x06passed\"a\n" +
 	"\x05Lines\x12&\n" +
-	"\x05lines\x18\x01 \x03(\v2\x10.quorate.v1.LineR\x05lines\"\xf1\x01\n" +
+	"\x05lines\x18\x01 \x03(\v2\x10.quorate.v1.LineR\x05lines\x120\n" +
+	"\bbookmark\x18\x02 \x01(\v2\x14.quorate.v1.BookmarkR\bbookmark\"\x87\x02\n" +
 	"\x04Line\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\tR\x02op\x12\x12\n" +
@@ -283,7 +829,42 @@ const file_query_proto_rawDesc = "" +
 	"\aoutcome\x18\b \x01(\tR\aoutcome\x12\x14\n" +
 	"\x05nodes\x18\t \x01(\x04R\x05nodes\x12\x16\n" +
 	"\x06detail\x18\n" +
-	" \x01(\tR\x06detailB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	" \x01(\tR\x06detail\x12\x14\n" +
+	"\x05index\x18\v \x01(\x04R\x05index\"\xa5\x03\n" +
+	"\x03Row\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\asession\x18\x02 \x01(\fR\asession\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\x04R\x02id\x12\x0e\n" +
+	"\x02op\x18\x04 \x01(\tR\x02op\x12\x12\n" +
+	"\x04user\x18\x05 \x01(\tR\x04user\x12\x12\n" +
+	"\x04once\x18\x06 \x01(\tR\x04once\x12\x14\n" +
+	"\x05group\x18\a \x01(\tR\x05group\x12\x14\n" +
+	"\x05stage\x18\b \x01(\rR\x05stage\x12\x18\n" +
+	"\aversion\x18\t \x01(\x04R\aversion\x12\x14\n" +
+	"\x05fence\x18\n" +
+	" \x01(\x04R\x05fence\x12\x14\n" +
+	"\x05right\x18\v \x01(\rR\x05right\x12\x18\n" +
+	"\arenewal\x18\f \x01(\bR\arenewal\x12\x14\n" +
+	"\x05place\x18\r \x01(\x04R\x05place\x12\x12\n" +
+	"\x04node\x18\x0e \x01(\rR\x04node\x12 \n" +
+	"\vincarnation\x18\x0f \x01(\x06R\vincarnation\x12\x10\n" +
+	"\x03seq\x18\x10 \x01(\x04R\x03seq\x12\x14\n" +
+	"\x05clock\x18\x11 \x01(\x04R\x05clock\x12\x12\n" +
+	"\x04wall\x18\x12 \x01(\x03R\x04wall\x12\x14\n" +
+	"\x05epoch\x18\x13 \x01(\x04R\x05epoch\"Y\n" +
+	"\x04Rows\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\asession\x18\x02 \x01(\fR\asession\x12#\n" +
+	"\x04rows\x18\x03 \x03(\v2\x0f.quorate.v1.RowR\x04rows\"3\n" +
+	"\aIndexed\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\x04R\x04last\"\x88\x01\n" +
+	"\x06Placed\x12$\n" +
+	"\x04line\x18\x01 \x01(\v2\x10.quorate.v1.LineR\x04line\x12\x16\n" +
+	"\x06places\x18\x02 \x03(\x04R\x06places\x12\x14\n" +
+	"\x05clock\x18\x03 \x01(\x04R\x05clock\x12\x14\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05fence\x18\x05 \x01(\x04R\x05fenceB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_query_proto_rawDescOnce sync.Once
@@ -297,19 +878,31 @@ func file_query_proto_rawDescGZIP() []byte {
 	return file_query_proto_rawDescData
 }
 
-var file_query_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_query_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_query_proto_goTypes = []any{
-	(*Query)(nil), // 0: quorate.v1.Query
-	(*Lines)(nil), // 1: quorate.v1.Lines
-	(*Line)(nil),  // 2: quorate.v1.Line
+	(*Query)(nil),    // 0: quorate.v1.Query
+	(*Bookmark)(nil), // 1: quorate.v1.Bookmark
+	(*Round)(nil),    // 2: quorate.v1.Round
+	(*Lines)(nil),    // 3: quorate.v1.Lines
+	(*Line)(nil),     // 4: quorate.v1.Line
+	(*Row)(nil),      // 5: quorate.v1.Row
+	(*Rows)(nil),     // 6: quorate.v1.Rows
+	(*Indexed)(nil),  // 7: quorate.v1.Indexed
+	(*Placed)(nil),   // 8: quorate.v1.Placed
 }
 var file_query_proto_depIdxs = []int32{
-	2, // 0: quorate.v1.Lines.lines:type_name -> quorate.v1.Line
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	1, // 0: quorate.v1.Query.follow:type_name -> quorate.v1.Bookmark
+	2, // 1: quorate.v1.Bookmark.previous:type_name -> quorate.v1.Round
+	2, // 2: quorate.v1.Bookmark.current:type_name -> quorate.v1.Round
+	4, // 3: quorate.v1.Lines.lines:type_name -> quorate.v1.Line
+	1, // 4: quorate.v1.Lines.bookmark:type_name -> quorate.v1.Bookmark
+	5, // 5: quorate.v1.Rows.rows:type_name -> quorate.v1.Row
+	4, // 6: quorate.v1.Placed.line:type_name -> quorate.v1.Line
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_query_proto_init() }
@@ -323,7 +916,7 @@ func file_query_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_query_proto_rawDesc), len(file_query_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -43,6 +43,7 @@ var workloads = []workload{
 	{"drain:10000", millis, "", "", drain(10000)},
 	{"names:100000", mebibytes, "", "", lockedOnce(100_000)},
 	{"names:1000000", mebibytes, "", "", lockedOnce(1_000_000)},
+	{"audit-query", millis, "", "", auditQuery},
 }
 
 const names = 1000

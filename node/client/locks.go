@@ -70,7 +70,7 @@ func CheckOnceKey(key string) error {
 // not touch the object of that name.
 func (h *Hold) Done(ctx context.Context, key string) (done bool, err error) {
 	err = h.onMarker(ctx, key, func(p *port, marker string) (err error) {
-		done, err = h.client.caller.Exists(p, marker)
+		done, err = h.client.on(marker).Exists(p, marker)
 		return err
 	})
 	return done, err
@@ -79,7 +79,7 @@ func (h *Hold) Done(ctx context.Context, key string) (done bool, err error) {
 // MarkDone records for good that the job with this key has succeeded.
 func (h *Hold) MarkDone(ctx context.Context, key string) error {
 	return h.onMarker(ctx, key, func(p *port, marker string) error {
-		_, err := h.client.caller.Write(p, marker, caller.Change{})
+		_, err := h.client.on(marker).Write(p, marker, caller.Change{})
 		return err
 	})
 }

@@ -38,6 +38,7 @@ func TestWhoeverSawVersion5RefusesVersion4(t *testing.T) {
 	s.copyNodes("node", "backup")
 	s.alice.put("doc", "v5")
 	s.alice.put("new", "one")
+	s.alice.ok("lock", "job", "--once", "monday", "--", "true")
 	s.bob.gets("doc", "v5", "--no-lock")
 	program := s.client("admin")
 	_, err := program.Get(t.Context(), "doc")
@@ -50,6 +51,7 @@ func TestWhoeverSawVersion5RefusesVersion4(t *testing.T) {
 	s.alice.fails(65, "get", "new").says("no such object")
 	s.alice.piping("v5 again").fails(65, "put", "doc")
 	s.alice.fails(65, "rm", "doc")
+	s.alice.fails(65, "lock", "job", "--once", "monday", "--", "echo", "again")
 	s.alice.fails(65, "lock", "doc", "--", "quorate", "get", "doc").says("rolled back")
 	check(t, os.RemoveAll(filepath.Join(s.Home("admin"), "seen")))
 	if _, err := program.Get(t.Context(), "doc"); !errors.Is(err, client.ErrCorrupt) {

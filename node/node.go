@@ -14,12 +14,12 @@ import (
 	"sync"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/access"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/fault"
-	"github.com/quorate/quorate/protocols/wire"
 )
 
 // Config says how to run a node.
@@ -34,8 +34,8 @@ type Config struct {
 	// Admin is the id of the one admin whom an empty node obeys.
 	Admin string
 	Log   *slog.Logger
-	// Tamper, if set, rewrites the node's replies. It is how a test makes one lie.
-	Tamper func(*wire.Reply, *wire.Extra)
+	// Hooks are how a test makes the node lie.
+	Hooks access.Hooks
 }
 
 // Node is a running node.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/court"
 	"github.com/quorate/quorate/node/gossip"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/owner"
@@ -66,9 +67,13 @@ func (n *Node) serve(k *keeper.Keeper) error {
 
 	roles := &roles{keeper: k, served: make(chan error, 1)}
 	checker := journal.NewChecker(r)
+	judges, err := court.Open(court.Config{Self: self, Dir: n.path("verdicts"), Store: n.store, Keeper: k, Checker: checker, Dialer: n.host.Dialer, Log: log})
+	if err != nil {
+		return err
+	}
 	service, err := access.Start(access.Config{
 		Self: self, Key: n.key, Share: share, Keeper: k, Checker: checker, Store: n.store, BlobsPath: n.path("blobs"),
-		Log: log, Leader: func() bool { return roles.owner.Leads() }, Tamper: n.config.Tamper,
+		Log: log, Leader: func() bool { return roles.owner.Leads() }, Court: judges, Hooks: n.config.Hooks,
 	})
 	if err != nil {
 		return err
@@ -93,10 +98,15 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		n.host.Serve(swarm.QueryProtocol, roles.owner.Answering(queries.Answer))
 	}
 	n.host.Serve(swarm.AccessProtocol, service.Serve)
+	n.host.Serve(swarm.VerdictProtocol, judges.Serve)
+	roles.workers.Go(func() { judges.Spread(n.ctx, service.Announce) })
+	if roles.owner != nil {
+		roles.workers.Go(func() { judges.Audit(n.ctx, roles.owner) })
+	}
 
 	shipper := &owner.Shipper{Self: self, Owner: roles.owner, Dialer: n.host.Dialer, Keeper: k, Journal: service.Journal, Log: log}
 	roles.workers.Go(func() { shipper.Run(n.ctx) })
-	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Log: log}
+	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Log: log}
 	roles.workers.Go(func() { n.stop(talk.Run(n.ctx)) })
 	for peer := range (r.Quorums().All() &^ quorum.Only(self)).Nodes() {
 		roles.workers.Go(func() { n.stayConnected(r.Members()[peer]) })

@@ -87,14 +87,17 @@ func (a *app) join() *cobra.Command {
 
 func (a *app) status() *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "Show which nodes answer; exit with 69 if they are no quorum", Args: cli.Args(0, 0)}
-	check := cmd.Flags().Bool("check", false, "also fail on any warning")
+	check := cmd.Flags().Bool("check", false, "also fail on any warning or conviction")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return a.withClient(func(ctx context.Context, c *client.Client) error {
 			s, err := c.Status(ctx)
 			if errors.Is(err, context.Canceled) {
 				return err
 			}
-			if err = errors.Join(err, a.printStatus(s)); err == nil && *check && len(s.Warnings) > 0 {
+			if err = errors.Join(err, a.printStatus(s)); err == nil && *check && len(s.Warnings)+len(s.Convictions) > 0 {
+				for _, c := range s.Convictions {
+					s.Warnings = append(s.Warnings, "node "+c.Node+" is convicted of "+c.Kind)
+				}
 				return errors.New("the check failed: " + strings.Join(s.Warnings, "; "))
 			}
 			return err
@@ -124,6 +127,12 @@ func (a *app) printStatus(s client.Status) error {
 		}
 		return []string{n.Name, state, role, count(n.Epoch), n.Address}
 	})
+	for _, c := range s.Convictions {
+		fmt.Printf("convicted: node %s, of %s; for the proof, see `quorate audit verdicts`\n", c.Node, c.Kind)
+	}
+	for _, doubt := range s.Suspicions {
+		fmt.Printf("suspected, without proof: node %s, by %s: %s\n", doubt.Node, strings.Join(doubt.By, ","), doubt.Reason)
+	}
 	for _, warning := range s.Warnings {
 		fmt.Println("warning:", cli.Printable(warning))
 	}

@@ -154,6 +154,11 @@ func (s *Service) commit(ctx context.Context, b batch) error {
 	}
 
 	sealed, deliveries := b.out.Seal(c.writer, clock.Now().Wall)
+	for i := range sealed {
+		if s.Checker.Own(sealed[i]); s.Hooks.Keep != nil {
+			sealed[i] = s.Hooks.Keep(s, sealed[i])
+		}
+	}
 	ops, durable := b.writes.ops(), b.out.Durable
 	if b.out.Ceiling != nil {
 		ops = append(ops, store.Op{Key: ceilingKey, Value: wire.Encode(b.out.Ceiling)})
@@ -179,9 +184,6 @@ func (s *Service) commit(ctx context.Context, b batch) error {
 		if err := s.Store.Sync(); err != nil {
 			return err
 		}
-	}
-	for _, batch := range sealed {
-		s.Checker.Own(batch)
 	}
 	s.Journal.wrote(sealed, size, b.checkpoint)
 	s.deliver(deliveries)

@@ -40,7 +40,27 @@ type Config struct {
 	Log       *slog.Logger
 	// Leader reports whether the node leads the owners.
 	Leader func() bool
-	Tamper func(*wire.Reply, *wire.Extra)
+	Court  Court
+	Hooks  Hooks
+}
+
+// Court is what a node knows about the honesty of the others.
+type Court interface {
+	// Report takes heads that other nodes gave a user. It must not block.
+	Report(heads []*wire.Signed)
+	Standing() ([]*wire.Conviction, []*wire.Suspicion)
+}
+
+// Hooks are how a test makes a node lie. Each may be nil.
+type Hooks struct {
+	// Started runs before the node serves.
+	Started func(*Service)
+	// Hear sees a session's messages first, and may drop them by returning false.
+	Hear func(journal.Session, []journal.Incoming) bool
+	// Reply may rewrite a reply before it is journaled.
+	Reply func(*wire.Reply, *wire.Extra)
+	// Keep returns the batch that is stored and shipped in the place of one that was sent.
+	Keep func(*Service, journal.Sealed) journal.Sealed
 }
 
 // Service is one incarnation of a node's access server.
@@ -78,6 +98,9 @@ func Start(config Config) (*Service, error) {
 		return nil, errors.Join(fmt.Errorf("recover: %w", err), s.disk.blobs.Close())
 	}
 	s.Keeper.Watch(func(r *roster.Roster) { s.input(func() { s.core.SetRoster(clock.Now(), r) }) })
+	if s.Hooks.Started != nil {
+		s.Hooks.Started(s)
+	}
 	return s, nil
 }
 
@@ -102,7 +125,7 @@ func (s *Service) recover() error {
 	r := s.Keeper.Roster()
 	var quiet time.Duration
 	s.core, quiet = access.Start(access.Config{
-		Roster: r, Checker: s.Checker, Share: s.Share, Disk: s.disk, Rand: rand.Reader, Tamper: s.Tamper,
+		Roster: r, Checker: s.Checker, Share: s.Share, Disk: s.disk, Rand: rand.Reader, Tamper: s.Hooks.Reply,
 	}, clock.Now(), boot, stored)
 	if quiet > 0 {
 		s.Log.Warn("the machine went down without warning, so this node grants nothing until its old leases are over", "wait", quiet.Round(time.Millisecond))

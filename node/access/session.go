@@ -90,10 +90,23 @@ func (s *Service) dismiss() {
 func (s *Service) sendStatus(c *session, ping uint64) {
 	r := s.Keeper.Roster()
 	hash := r.Hash()
-	c.send(r, &wire.NodeFrame{Status: &wire.Status{
+	status := &wire.Status{
 		Ping: ping, Epoch: uint64(r.Epoch()), Roster: hash[:], Problem: s.problem(), Leader: s.Leader(),
 		Position: journal.PositionOf(s.Journal.Last().Head), Backlog: uint64(s.Journal.Backlog()),
-	}})
+	}
+	if s.Court != nil && r.User(c.Key) != nil {
+		status.Convictions, status.Suspicions = s.Court.Standing()
+	}
+	c.send(r, &wire.NodeFrame{Status: status})
+}
+
+// Announce sends every client a status, so that it learns of a conviction.
+func (s *Service) Announce() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.sessions {
+		s.sendStatus(c, 0)
+	}
 }
 
 // Serve handles a client's stream, whose connection has that key, until it ends.
@@ -182,6 +195,9 @@ func (s *Service) handle(c *session, receiver *journal.Receiver, frame *wire.Cli
 		s.Journal.urge()
 		s.sendStatus(c, frame.Ping)
 	}
+	if len(frame.Heads) > 0 && s.Court != nil && s.Keeper.Roster().User(c.Key) != nil {
+		s.Court.Report(frame.Heads)
+	}
 	if frame.Envelope == nil {
 		return nil
 	}
@@ -189,7 +205,7 @@ func (s *Service) handle(c *session, receiver *journal.Receiver, frame *wire.Cli
 		return errors.New("a stranger's envelope is over the limit")
 	}
 	messages, err := receiver.Unwrap(frame)
-	if err != nil {
+	if err != nil || s.Hooks.Hear != nil && !s.Hooks.Hear(c.Session, messages) {
 		return err
 	}
 	err = errors.New("the node is not taking requests on this stream")

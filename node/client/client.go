@@ -86,6 +86,9 @@ type Client struct {
 	router  router
 	pings   atomic.Uint64
 
+	accused  atomic.Uint64 // the nodes on which a verdict was handed in
+	accusing sync.WaitGroup
+
 	roster    atomic.Pointer[roster.Roster]
 	extending sync.Mutex // held while roster is replaced
 

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -32,13 +33,15 @@ type link struct {
 	node    quorum.Node
 	reached atomic.Bool // a stream is open
 
-	mu     sync.Mutex
-	queue  *swarm.Queue // nil while the node is down, and what is sent is dropped
-	epoch  roster.Epoch // that the node has or was sent; zero if unknown
-	status *wire.Status // the last one on this stream
-	used   bool         // the queue took an envelope
-	ending bool
-	ended  chan struct{} // closed when run returns
+	mu        sync.Mutex
+	queue     *swarm.Queue   // nil while the node is down, and what is sent is dropped
+	epoch     roster.Epoch   // that the node has or was sent; zero if unknown
+	status    *wire.Status   // the answer to the last ping on this stream
+	used      bool           // the queue took an envelope
+	heads     []*wire.Signed // that the node's auditors have yet to be shown
+	reporting *time.Timer
+	ending    bool
+	ended     chan struct{} // closed when run returns
 }
 
 func newLink(c *Client, n quorum.Node) *link {
@@ -53,7 +56,7 @@ func (l *link) send(frame *wire.ClientFrame) {
 	if l.queue != nil {
 		l.teach()
 		l.queue.Push(encoded)
-		l.used = l.used || frame.Envelope != nil
+		l.used = l.used || frame.Envelope != nil || frame.Heads != nil
 	}
 }
 
@@ -182,6 +185,10 @@ func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
 	}
 	l.mu.Lock()
 	l.epoch = max(l.epoch, roster.Epoch(events[0].Head.Epoch))
+	l.heads = append(l.heads, &wire.Signed{Body: bytes.Clone(frame.Head.Body), Signature: bytes.Clone(frame.Head.Signature)})
+	if len(l.heads) == 1 {
+		l.reporting = time.AfterFunc(reportEvery, l.report)
+	}
 	l.mu.Unlock()
 	c.route(events)
 	c.outbox.answered(l.node)
@@ -201,9 +208,15 @@ func (l *link) takeStatus(status *wire.Status, queue *swarm.Queue) error {
 	if l.queue == nil {
 		l.queue, reconnected = queue, quorum.Only(l.node)
 	}
-	l.status, l.epoch = status, max(l.epoch, roster.Epoch(status.Epoch))
+	if status.Ping >= l.status.GetPing() {
+		l.status = status
+	}
+	l.epoch = max(l.epoch, roster.Epoch(status.Epoch))
 	l.teach()
 	l.mu.Unlock()
+	for _, conviction := range status.Convictions {
+		l.client.caller.Outlook.Convicts(l.node, quorum.Node(conviction.GetNode()))
+	}
 	l.client.caller.Outlook.SetDown(l.node, "")
 	l.client.router.broadcast(reconnected)
 	return nil
@@ -214,6 +227,10 @@ func (l *link) takeStatus(status *wire.Status, queue *swarm.Queue) error {
 // node that was never reached has granted nothing, and gets only a moment.
 func (c *Client) flushLinks() {
 	const ifReached, ifNot = time.Second, 20 * time.Millisecond
+	for _, l := range c.links {
+		l.report()
+	}
+	c.accusing.Wait()
 	var used []*link
 	for _, l := range c.links {
 		l.mu.Lock()

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
+	"github.com/quorate/quorate/protocols/wire"
 )
 
 // maxUnheard is how many of one node's replies an operation may have waiting. Only
@@ -185,6 +186,10 @@ func (p *port) Waiting(name, user string) {
 	}
 }
 
-func (p *port) Warn(n quorum.Node, what string) {
-	p.client.options.warn("node %s %s, and was bypassed; tell the swarm's admin", p.Roster().Members()[n].Name, what)
+func (p *port) Warn(n quorum.Node, what string, proof *wire.Verdict) {
+	if proof == nil {
+		p.client.options.warn("node %s %s, and was bypassed; tell the swarm's admin", p.Roster().Members()[n].Name, what)
+	} else if p.client.accuse(n, proof) {
+		p.client.options.warn("node %s %s, and was bypassed; the other nodes get the proof, so see `quorate audit verdicts`", p.Roster().Members()[n].Name, what)
+	}
 }

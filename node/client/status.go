@@ -109,6 +109,9 @@ type Status struct {
 	Up       int          `json:"up"`
 	Nodes    []NodeStatus `json:"nodes"`
 	Warnings []string     `json:"warnings"`
+	// Convictions rest on proof, and Suspicions do not.
+	Convictions []Conviction `json:"convictions"`
+	Suspicions  []Suspicion  `json:"suspicions"`
 }
 
 // Status asks every node how it is. With [ErrNoQuorum] it still returns what it found.
@@ -148,6 +151,7 @@ func (c *Client) report(answers survey) Status {
 		}
 		s.Nodes = append(s.Nodes, node)
 	}
+	s.Convictions, s.Suspicions = standing(r, answers)
 	s.Up = answers.nodes(anyStatus).Len()
 	if answers.nodes((*wire.Status).GetLeader) == 0 {
 		warn("the owner nodes have no leader, so the roster cannot change and the audit log waits")

@@ -31,7 +31,10 @@ type Gossip struct {
 	Keeper  *keeper.Keeper
 	Checker *journal.Checker
 	Access  *access.Service
-	Log     *slog.Logger
+	// Heard, if set, is given each head, with the highest counter that an honest node is
+	// known to have reached.
+	Heard func(signed *wire.Signed, head *wire.Head, rank uint64)
+	Log   *slog.Logger
 
 	mu     sync.Mutex
 	lowest roster.Epoch // of the members heard since the last beat; zero if none was
@@ -111,7 +114,9 @@ func (g *Gossip) listen(ctx context.Context, subscription *pubsub.Subscription) 
 			continue
 		}
 		clocks.Observe(quorum.Node(head.Node), head.Clock)
-		g.Access.Observe(clocks.Rank())
+		if g.Access.Observe(clocks.Rank()); g.Heard != nil {
+			g.Heard(message.Head, head, clocks.Rank())
+		}
 		g.mu.Lock()
 		if epoch := roster.Epoch(head.Epoch); g.lowest == 0 || epoch < g.lowest {
 			g.lowest = epoch

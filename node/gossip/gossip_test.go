@@ -106,7 +106,7 @@ func (w *network) puppet(n quorum.Node, listener *Gossip) *pubsub.Topic {
 
 // head returns a head of node n with that counter, signed by the node signer.
 func (w *network) head(n, signer quorum.Node, counter uint64) *wire.Signed {
-	return journal.NewWriter(w.Roster.Notary(), w.Nodes[signer], n, 1).Seal([][]byte{{0}}, counter, 0, w.Roster.Epoch()).Batch.Head
+	return journal.NewWriter(w.Roster.Notary(), w.Nodes[signer], n, 1).Seal([][]byte{{0}}, counter, 0, w.Roster.Epoch(), false).Batch.Head
 }
 
 func latest(g *Gossip) *wire.Head { return g.Access.Journal.Last().Head }

@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	// Version is that of the rules by which a core decides.
-	Version = 1
 	// Page is the most names or records in one reply.
 	Page = 500
 
@@ -69,6 +67,8 @@ type Core struct {
 	shares  *lru.Cache[string, []byte] // by the capsule's digest; never on disk
 	now     vclock.Instant
 	cause   *wire.Record // the input, until it is journaled
+	message int          // the place in its envelope of the one being handled
+	anchors lock.Anchors
 	out     Output
 	life    *wire.Life
 	ceiling *wire.Ceiling
@@ -78,7 +78,10 @@ type Core struct {
 // follows from it.
 func (c *Core) input(now vclock.Instant, cause *wire.Record) {
 	cause.Mono, cause.Wall = now.Mono.Microseconds(), now.Wall
-	c.now, c.cause = now, cause
+	now.Mono = now.Mono.Truncate(time.Microsecond) // as an auditor will read it
+	if c.now, c.cause = now, cause; now.Mono >= c.table.Due() {
+		c.journalCause()
+	}
 	c.table.Advance(now)
 }
 
@@ -93,10 +96,15 @@ func (c *Core) Receive(now vclock.Instant, from Client, envelope *wire.Envelope,
 	c.input(now, &wire.Record{Kind: &wire.Record_Envelope{Envelope: envelope}})
 	c.journalCause()
 	user := c.Roster.NameOf(from.Key)
-	for _, in := range messages {
+	for i, in := range messages {
 		m := in.Message
-		p := &lock.Party{ID: lock.ID{Session: from.Session, Request: m.Id}, Op: m.Op, Name: m.Name, Action: m.Action, User: user, Key: from.Key}
+		c.message = i
+		p := lock.PartyOf(from.Session, m, user)
+		p.Key = from.Key
 		if err := c.handle(p, m, in.Extra); err != nil {
+			if m.GetRequest() != nil {
+				c.note(wire.Note_REFUSED)
+			}
 			c.refuse(p, err)
 		}
 	}

@@ -23,10 +23,11 @@ func (c *Core) end(p *lock.Party, e *wire.End, extra *wire.Extra) error {
 		over, c.out.Durable = true, true
 	}
 	if over {
+		c.note(wire.Note_FORCED)
 		c.table.Force(id, p.Name)
 		reply.Kind = &wire.Reply_Over{Over: id.Wire()}
 	}
-	c.answer(p.Session, reply, nil)
+	c.answer(reply, nil)
 	return nil
 }
 
@@ -53,5 +54,5 @@ func (c *Core) survey(p *lock.Party, l *wire.List) {
 		}
 		return len(extra.Queue) < Page
 	})
-	c.answer(p.Session, served(p), extra)
+	c.answer(served(p), extra)
 }

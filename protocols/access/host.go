@@ -13,6 +13,7 @@ func (h *host) Admit(p *lock.Party) bool {
 	c := (*Core)(h)
 	err := c.require(p, RightsFor(p.Action), p.Name)
 	if err != nil {
+		c.journal(&wire.Record{Kind: &wire.Record_Note{Note: &wire.Note{Kind: wire.Note_DROPPED, Request: p.Wire()}}})
 		c.refuse(p, err)
 	}
 	return err == nil
@@ -36,19 +37,19 @@ func (h *host) Grant(p *lock.Party, g *wire.Grant, content bool) {
 	}
 	c.cover(g.LeaseMs)
 	c.out.Durable = c.out.Durable || g.Durable
-	c.answer(p.Session, reply, extra)
+	c.answer(reply, extra)
 }
 
 func (h *host) Wait(p *lock.Party, w *wire.Wait) {
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Wait{Wait: w}
-	(*Core)(h).answer(p.Session, reply, nil)
+	(*Core)(h).answer(reply, nil)
 }
 
 func (h *host) Cancel(p *lock.Party, cancel *wire.Cancel) {
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Cancel{Cancel: cancel}
-	(*Core)(h).answer(p.Session, reply, nil)
+	(*Core)(h).answer(reply, nil)
 }
 
 func (h *host) Ended(p *lock.Party, g *wire.Grant) {

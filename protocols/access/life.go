@@ -35,7 +35,7 @@ func Start(config Config, now vclock.Instant, boot string, stored Stored) (*Core
 		how.Lost = stored.Ceiling
 	}
 	c := &Core{Config: config, shares: shares, life: &wire.Life{Boot: boot}, ceiling: stored.Ceiling}
-	c.table = lock.NewTable((*host)(c), config.Checker)
+	c.table = lock.NewTable((*host)(c))
 	quiet := c.table.Restore(now, stored.Past, how)
 	if quiet > 0 {
 		c.life.QuietUntilMs = (now.Mono + quiet).Milliseconds() + 1
@@ -43,9 +43,13 @@ func Start(config Config, now vclock.Instant, boot string, stored Stored) (*Core
 		c.setCeiling(0)
 	}
 	c.out.Life, c.out.Durable = c.life, true
-	started := &wire.Started{Core: Version, Clock: c.table.Clock(), QuietMs: uint32(quiet.Milliseconds())}
-	c.input(now, &wire.Record{Kind: &wire.Record_Started{Started: started}})
-	c.journalCause()
+	state := c.table.State()
+	restored := state.Open
+	state.Floors, state.Open = nil, nil
+	c.journal(&wire.Record{Kind: &wire.Record_Started{Started: &wire.Started{State: state, Restored: uint32(len(restored))}}})
+	for _, open := range restored {
+		c.journal(&wire.Record{Kind: &wire.Record_Restored{Restored: open}})
+	}
 	return c, quiet
 }
 

@@ -62,7 +62,7 @@ func (c *Core) handle(p *lock.Party, m *wire.Message, extra *wire.Extra) error {
 		if kind.Request.Held && c.Disk.Over(p.Name, p.ID) {
 			return lock.ErrForced
 		}
-		return c.table.Request(*p, kind.Request, extra.GetReceipts())
+		return c.table.Request(*p, kind.Request, &lock.Proof{Checker: c.Checker, Receipts: extra.GetReceipts()})
 	case *wire.Message_Endorse:
 		return c.endorse(p, kind.Endorse, extra)
 	case *wire.Message_Store:
@@ -148,5 +148,5 @@ func (c *Core) refuse(p *lock.Party, err error) {
 	}
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Refusal{Refusal: refusal}
-	c.answer(p.Session, reply, nil)
+	c.answer(reply, nil)
 }

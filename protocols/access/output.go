@@ -47,7 +47,9 @@ func (c *Core) Pending() *Output { return &c.out }
 
 // Take returns the output so far, and starts the next.
 func (c *Core) Take() Output {
-	c.cover(0)
+	if c.cover(0); c.anchors.Due() {
+		c.out.records = append(c.out.records, c.anchors.Set(wire.Encode(c.table.State())))
+	}
 	out := c.out
 	out.Clock, out.epoch = c.table.Clock(), c.Roster.Epoch()
 	c.out = Output{records: make([][]byte, 0, len(out.records)), answers: make([]answer, 0, len(out.answers))}
@@ -68,7 +70,7 @@ func (o *Output) Seal(w *journal.Writer, wall int64) (batches []journal.Sealed, 
 		for size := 0; end < len(o.records) && size < budget; end++ {
 			size += len(o.records[end])
 		}
-		sealed := w.Seal(o.records[first:end], o.Clock, wall, o.epoch)
+		sealed := w.Seal(o.records[first:end], o.Clock, wall, o.epoch, end < len(o.records))
 		batches = append(batches, sealed)
 
 		type filling struct {
@@ -105,11 +107,17 @@ func (c *Core) journal(r *wire.Record) {
 	encoded := wire.Encode(r)
 	c.out.records = append(c.out.records, encoded)
 	c.out.Size += len(encoded)
+	c.anchors.Count(len(encoded))
+}
+
+// note tells an auditor what became of the message that is being handled.
+func (c *Core) note(kind wire.Note_Kind) {
+	c.journal(&wire.Record{Kind: &wire.Record_Note{Note: &wire.Note{Kind: kind, Message: uint32(c.message)}}})
 }
 
 // answer journals a reply and queues it. A share makes the batch durable, which
 // is what puts every share on the record before it leaves.
-func (c *Core) answer(to journal.Session, reply *wire.Reply, extra *wire.Extra) {
+func (c *Core) answer(reply *wire.Reply, extra *wire.Extra) {
 	if c.Tamper != nil {
 		c.Tamper(reply, extra)
 	}
@@ -118,7 +126,7 @@ func (c *Core) answer(to journal.Session, reply *wire.Reply, extra *wire.Extra) 
 		reply.Share.Digest, c.out.Durable = digest[:], true
 	}
 	c.journal(&wire.Record{Kind: &wire.Record_Reply{Reply: reply}})
-	c.out.answers = append(c.out.answers, answer{to, len(c.out.records) - 1, extra})
+	c.out.answers = append(c.out.answers, answer{journal.Session(reply.Session), len(c.out.records) - 1, extra})
 	c.out.Size += extra.SizeVT()
 }
 

@@ -15,7 +15,7 @@ func (c *Core) peek(p *lock.Party) {
 	o := c.Disk.Object(p.Name)
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Peeked{Peeked: o.GetHead().Bare()}
-	c.answer(p.Session, reply, &wire.Extra{Evidence: history.EvidenceOf(o)})
+	c.answer(reply, &wire.Extra{Evidence: history.EvidenceOf(o)})
 }
 
 func served(p *lock.Party) *wire.Reply {
@@ -47,7 +47,7 @@ func (c *Core) fetch(p *lock.Party, f *wire.Fetch, in *wire.Extra) error {
 		}
 		c.share(reply, extra, &wire.Share{Capsule: f.Capsule}, f.Proof, func() []byte { return in.Capsule })
 	}
-	c.answer(p.Session, reply, extra)
+	c.answer(reply, extra)
 	return nil
 }
 
@@ -93,7 +93,7 @@ func (c *Core) walk(p *lock.Party, w *wire.Walk) {
 		}
 		return version <= w.Last && len(extra.Records) < Page
 	})
-	c.answer(p.Session, served(p), extra)
+	c.answer(served(p), extra)
 }
 
 // list serves one page of heads. A page that is not full is the last.
@@ -103,5 +103,5 @@ func (c *Core) list(p *lock.Party, l *wire.List) {
 		extra.Listing = append(extra.Listing, &wire.Listed{Name: name, Head: o.Head, Record: o.GetCopy().GetRecord()})
 		return len(extra.Listing) < Page
 	})
-	c.answer(p.Session, served(p), extra)
+	c.answer(served(p), extra)
 }

@@ -14,11 +14,15 @@ import (
 func (c *Core) use(p *lock.Party, hold, serial, fence uint64) (lock.ID, error) {
 	id := lock.ID{Session: p.Session, Request: hold}
 	fresh, err := c.table.Use(id, p.Name, serial, fence)
-	// Such a fence may be an old one, which only a writer is trusted not to abuse.
-	if err == nil && !fresh && c.require(p, roster.Write, p.Name) != nil {
-		err = errors.New("the node restarted or joined the hold late, and then lets only a writer settle")
+	if err != nil {
+		return id, err
 	}
-	return id, err
+	c.note(wire.Note_USED)
+	// A fence that is not fresh may be an old one, which only a writer is trusted not to abuse.
+	if !fresh && c.require(p, roster.Write, p.Name) != nil {
+		return id, errors.New("the node restarted or joined the hold late, and then lets only a writer settle")
+	}
+	return id, nil
 }
 
 // endorse is the first step of settling. A quorum's endorsements show that no
@@ -55,7 +59,7 @@ func (c *Core) endorse(p *lock.Party, e *wire.Endorse, extra *wire.Extra) error 
 	}
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Endorsed{Endorsed: e.Mark}
-	c.answer(p.Session, reply, nil)
+	c.answer(reply, nil)
 	return nil
 }
 
@@ -86,7 +90,7 @@ func (c *Core) store(p *lock.Party, s *wire.Store, extra *wire.Extra) error {
 	}
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Stored{Stored: s.Mark}
-	c.answer(p.Session, reply, nil)
+	c.answer(reply, nil)
 	return nil
 }
 

@@ -4,6 +4,7 @@
 package caller
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,11 +13,13 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
+	"github.com/quorate/quorate/protocols/verdict"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -43,8 +46,8 @@ type Port interface {
 	Next(deadline time.Duration) (Event, error)
 	// Waiting says that a lock is busy. User is empty if nobody was named.
 	Waiting(name, user string)
-	// Warn says that a node misbehaved, and was bypassed.
-	Warn(n quorum.Node, what string)
+	// Warn says that a node misbehaved, and was bypassed. Proof is nil if there is none.
+	Warn(n quorum.Node, what string, proof *wire.Verdict)
 }
 
 // Caller is what the operations of one session share. It is safe for concurrent use.
@@ -100,6 +103,33 @@ func (c *call) next(deadline time.Duration) (Event, error) {
 		c.hold.hear(e)
 	}
 	return e, err
+}
+
+// accuse routes around a node from now on, and says why, once unless there is proof.
+func (c *call) accuse(n quorum.Node, what string, proof *wire.Verdict) {
+	if c.Outlook.distrust(n) || proof != nil {
+		c.port.Warn(n, what, proof)
+	}
+}
+
+// examine checks what any grant must satisfy: its numbers rise, and its head comes
+// with the record that it names.
+func (c *call) examine(e Event) {
+	g := e.Reply.GetGrant()
+	if g == nil || g.Renewal {
+		return
+	}
+	if last := c.Outlook.swapGrant(e.Statement); last.Reply != nil {
+		if proof := verdict.Contradiction(last, e.Statement); proof != nil {
+			c.accuse(e.Node, "gave lock numbers that do not rise", proof)
+		}
+	}
+	if g.Head.GetVersion() == 0 {
+		return
+	}
+	if hash := history.HashOf(e.Extra.GetEvidence().GetRecord()); !bytes.Equal(hash[:], g.Head.Hash) {
+		c.accuse(e.Node, "gave a head of "+quote(c.name)+" without its record", nil)
+	}
 }
 
 func timedOut(err error) bool {

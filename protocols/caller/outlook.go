@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
@@ -20,20 +21,23 @@ import (
 type Outlook struct {
 	quorums quorum.System
 
-	mu      sync.Mutex
-	down    quorum.Set
-	reasons []string // why a node is down
-	liars   quorum.Set
-	slow    quorum.Set    // overtaken by nodes that were asked later
-	awake   quorum.Set    // heard from since then
-	pardon  time.Duration // when the slow nodes that are awake get another chance
-	clocks  vclock.Vector
-	typical time.Duration // of a round; zero until one was timed
+	mu       sync.Mutex
+	down     quorum.Set
+	reasons  []string // why a node is down
+	liars    quorum.Set
+	accusers []quorum.Set
+	grants   []journal.Statement // the last from each node
+	slow     quorum.Set          // overtaken by nodes that were asked later
+	awake    quorum.Set          // heard from since then
+	pardon   time.Duration       // when the slow nodes that are awake get another chance
+	clocks   vclock.Vector
+	typical  time.Duration // of a round; zero until one was timed
 }
 
 // NewOutlook returns the outlook of a session that knows nothing yet.
 func NewOutlook(quorums quorum.System) *Outlook {
-	return &Outlook{quorums: quorums, reasons: make([]string, quorums.N()), clocks: make(vclock.Vector, quorums.N())}
+	n := quorums.N()
+	return &Outlook{quorums: quorums, reasons: make([]string, n), accusers: make([]quorum.Set, n), grants: make([]journal.Statement, n), clocks: make(vclock.Vector, n)}
 }
 
 // heard takes a head whose signature was checked.
@@ -109,10 +113,10 @@ func (o *Outlook) hedge() time.Duration {
 func (o *Outlook) first(count int, among quorum.Set) (nodes quorum.Set) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.typical == 0 {
-		return among
-	}
 	usable := among &^ o.down &^ o.liars
+	if o.typical == 0 && (among&^o.liars).Len() >= count {
+		return among &^ o.liars
+	}
 	for _, set := range [...]quorum.Set{usable &^ o.slow, usable} {
 		for n := o.quorums.N() - 1; n >= 0 && nodes.Len() < count; n-- {
 			nodes |= set & quorum.Only(quorum.Node(n))
@@ -140,8 +144,31 @@ func (o *Outlook) timed(start, now time.Duration, late quorum.Set) {
 	}
 }
 
-func (o *Outlook) distrust(n quorum.Node) {
+// distrust reports whether the node was trusted until now.
+func (o *Outlook) distrust(n quorum.Node) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	was := !o.liars.Has(n)
 	o.liars |= quorum.Only(n)
+	return was
+}
+
+// Convicts takes one node's word that it has a verdict on another. On the word of
+// f+1, the other is asked only when there is no quorum without it.
+func (o *Outlook) Convicts(accuser, accused quorum.Node) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.quorums.All().Has(accused) {
+		if o.accusers[accused] |= quorum.Only(accuser); o.quorums.HasHonest(o.accusers[accused]) {
+			o.liars |= quorum.Only(accused)
+		}
+	}
+}
+
+// swapGrant remembers a node's grant, and returns the one before.
+func (o *Outlook) swapGrant(s journal.Statement) (last journal.Statement) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	last, o.grants[s.Node] = o.grants[s.Node], s
+	return last
 }

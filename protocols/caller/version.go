@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/verdict"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -24,8 +25,12 @@ type version struct {
 }
 
 type share struct {
-	node  quorum.Node
-	value []byte
+	node quorum.Node
+	*wire.Given
+}
+
+func shareIn(e Event) share {
+	return share{e.Node, &wire.Given{Receipt: e.Receipt, Share: e.Extra.GetShare(), Proof: e.Extra.GetProof()}}
 }
 
 func (v *version) exists() bool { return v.mark.GetVersion() > 0 }
@@ -54,7 +59,7 @@ func (v *version) take(name string, e Event) {
 		v.sealed, _ = v.record.Match(e.Extra.Body) // likewise
 	}
 	if v.offersShare(e) && !v.sharers().Has(e.Node) {
-		v.shares = append(v.shares, share{e.Node, e.Extra.GetShare()})
+		v.shares = append(v.shares, shareIn(e))
 	}
 }
 
@@ -181,13 +186,18 @@ func (v *version) key(c *call) ([]byte, error) {
 	err := v.askShares(c, true, c.quorums.N(), 0, func(e Event) progress {
 		heard |= quorum.Only(e.Node)
 		if v.offersShare(e) {
-			honest := r.Key().CheckShare(v.sealed.Capsule, r.ShareIndex(e.Node), e.Extra.GetShare(), e.Extra.GetProof()) == nil
+			s, what := shareIn(e), "gave a false key share for "+quote(c.name)
+			honest := r.Key().CheckShare(v.sealed.Capsule, r.ShareIndex(e.Node), s.Share, s.Proof) == nil
 			if honest {
 				v.take(c.name, e)
 			}
-			if !honest || slices.ContainsFunc(doubted, func(s share) bool { return s.node == e.Node && !bytes.Equal(s.value, e.Extra.GetShare()) }) {
-				c.Outlook.distrust(e.Node)
-				c.port.Warn(e.Node, "gave a false key share for "+quote(c.name))
+			switch i := slices.IndexFunc(doubted, func(o share) bool { return o.node == e.Node && !bytes.Equal(o.Share, s.Share) }); {
+			case i >= 0:
+				c.accuse(e.Node, what, verdict.TwoShares(doubted[i].Given, s.Given))
+			case !honest && len(s.Proof) > 0:
+				c.accuse(e.Node, what, verdict.FalseProof(s.Given, v.sealed.Capsule.Bytes()))
+			case !honest:
+				c.accuse(e.Node, what, nil)
 			}
 		}
 		switch {
@@ -222,7 +232,7 @@ func (v *version) combine(c *call) ([]byte, error) {
 	r := c.port.Roster()
 	shares := make([]threshold.Share, len(v.shares))
 	for i, s := range v.shares {
-		shares[i] = threshold.Share{Index: r.ShareIndex(s.node), Value: s.value}
+		shares[i] = threshold.Share{Index: r.ShareIndex(s.node), Value: s.Share}
 	}
 	return r.Key().Combine(v.sealed.Capsule, shares)
 }

@@ -46,7 +46,7 @@ func (w *world) write(author receipt.Key, prev *wire.Mark, fence uint64) Record 
 func (w *world) say(n quorum.Node, reply *wire.Reply) journal.Statement {
 	reply.Name = object
 	record := wire.Encode(&wire.Record{Kind: &wire.Record_Reply{Reply: reply}})
-	sealed := journal.NewWriter(w.Roster.Notary(), w.Nodes[n], n, 1).Seal([][]byte{record}, 1, 1, 1)
+	sealed := journal.NewWriter(w.Roster.Notary(), w.Nodes[n], n, 1).Seal([][]byte{record}, 1, 1, 1, false)
 	return journal.Statement{Node: n, Head: sealed.Head, Reply: reply, Receipt: &wire.Receipt{Head: sealed.Batch.Head, Record: record}}
 }
 

@@ -55,6 +55,9 @@ type Statement struct {
 	Receipt *wire.Receipt
 }
 
+// MaxHead is the size of the largest signed head.
+const MaxHead = 256
+
 // MaxReply is more than the record of any honest reply takes. Receipts are passed on
 // inside proofs, which a padded one would push over their limits.
 const MaxReply = 4 << 10
@@ -65,14 +68,35 @@ func Open(head *wire.Head, r *wire.Receipt) (Statement, error) {
 	if len(r.Record) > MaxReply {
 		return Statement{}, errors.New("the receipt's record is over the limit")
 	}
-	if !receipt.Includes(receipt.Hash(head.Root), head.Count, r.Index, r.Record, r.Path) {
-		return Statement{}, errors.New("the receipt's record is not in its batch")
+	record, err := recordUnder(head, r)
+	if err != nil {
+		return Statement{}, err
 	}
-	var record wire.Record
-	if err := record.UnmarshalVTUnsafe(r.Record); err != nil || record.GetReply() == nil {
+	if record.GetReply() == nil {
 		return Statement{}, errors.New("the receipt holds no reply")
 	}
 	return Statement{Node: quorum.Node(head.Node), Head: head, Reply: record.GetReply(), Receipt: r}, nil
+}
+
+func recordUnder(head *wire.Head, r *wire.Receipt) (*wire.Record, error) {
+	if !receipt.Includes(receipt.Hash(head.Root), head.Count, r.Index, r.Record, r.Path) {
+		return nil, errors.New("the receipt's record is not in its batch")
+	}
+	record := new(wire.Record)
+	if record.UnmarshalVTUnsafe(r.Record) != nil {
+		return nil, errors.New("the receipt's record is malformed")
+	}
+	return record, nil
+}
+
+// Record verifies a receipt for any kind of record. The record points into it.
+func (c *Checker) Record(r *wire.Receipt) (*wire.Head, *wire.Record, error) {
+	head, err := c.Head(r.GetHead())
+	if err != nil {
+		return nil, nil, err
+	}
+	record, err := recordUnder(head, r)
+	return head, record, err
 }
 
 // Witnesses verifies that the receipts come from different nodes, and that each is
@@ -116,9 +140,8 @@ func checkHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
 }
 
 func parseHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
-	const maxHead = 256
 	head := new(wire.Head)
-	if signed.SizeVT() > maxHead || head.UnmarshalVT(signed.GetBody()) != nil ||
+	if signed.SizeVT() > MaxHead || head.UnmarshalVT(signed.GetBody()) != nil ||
 		head.Node >= uint32(len(r.Members())) || len(head.Root) != len(receipt.Hash{}) || head.Count == 0 {
 		return nil, errors.New("a journal head is malformed")
 	}

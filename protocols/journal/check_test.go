@@ -77,7 +77,9 @@ func TestOwnHeadIsNotCheckedAgain(t *testing.T) {
 
 func TestQuorum(t *testing.T) {
 	from := func(w *Writer, name string) *wire.Receipt { return receiptOf(sealReplies(w, name), 0) }
-	sealed := func(record []byte) *wire.Receipt { return receiptOf(writerOf(2, 1).Seal([][]byte{record}, 1, 1, 1), 0) }
+	sealed := func(record []byte) *wire.Receipt {
+		return receiptOf(writerOf(2, 1).Seal([][]byte{record}, 1, 1, 1, false), 0)
+	}
 	c := NewChecker(swarm.Roster)
 	two := []*wire.Receipt{from(writerOf(0, 1), "db"), from(writerOf(1, 1), "db")}
 	check := func(third ...*wire.Receipt) error {

@@ -39,14 +39,15 @@ type Sealed struct {
 	tree  receipt.Tree
 }
 
-// Seal signs one or more records as the next batch.
-func (w *Writer) Seal(records [][]byte, clock uint64, wall int64, epoch roster.Epoch) Sealed {
+// Seal signs one or more records as the next batch. More says that the batch after
+// it will go on with the same input.
+func (w *Writer) Seal(records [][]byte, clock uint64, wall int64, epoch roster.Epoch, more bool) Sealed {
 	tree := treeOf(records)
 	root := tree.Root()
 	w.seq++
 	head := &wire.Head{
 		Format: Format, Node: uint32(w.node), Incarnation: w.incarnation, Seq: w.seq, Prev: w.prev,
-		Root: root[:], Count: uint32(len(records)), Clock: clock, Wall: wall, Epoch: uint64(epoch),
+		Root: root[:], Count: uint32(len(records)), Clock: clock, Wall: wall, Epoch: uint64(epoch), More: more,
 	}
 	signed := &wire.Signed{Body: wire.Encode(head)}
 	signed.Signature = w.notary.Sign(w.key, headPurpose, signed.Body)
@@ -59,6 +60,14 @@ func (w *Writer) Seal(records [][]byte, clock uint64, wall int64, epoch roster.E
 func (s Sealed) Answer(index int) *wire.Answer {
 	return &wire.Answer{Record: s.Batch.Records[index], Index: uint32(index), Path: s.tree.Path(index)}
 }
+
+// ReceiptOf cuts the receipt for one record from a batch.
+func ReceiptOf(batch *wire.Batch, index int) *wire.Receipt {
+	return &wire.Receipt{Head: batch.Head, Record: batch.Records[index], Index: uint32(index), Path: treeOf(batch.Records).Path(index)}
+}
+
+// Follows reports whether next names prev as the head before it.
+func Follows(prev *wire.Signed, next *wire.Head) bool { return equal(hashOf(prev), next.Prev) }
 
 // PositionOf returns where a head stands in its node's journal.
 func PositionOf(h *wire.Head) *wire.Position {
@@ -77,12 +86,12 @@ func CheckShipment(r *roster.Roster, s *wire.Shipment) ([]*wire.Head, error) {
 	}
 	heads := make([]*wire.Head, len(s.Batches))
 	for i, batch := range s.Batches {
-		head, err := parseHead(r, batch.Head)
+		head, err := parseHead(r, batch.GetHead())
 		if err != nil {
 			return nil, err
 		}
 		if head.Node != last.Node || head.Incarnation != last.Incarnation ||
-			i > 0 && (head.Seq != heads[i-1].Seq+1 || !equal(hashOf(s.Batches[i-1].Head), head.Prev)) {
+			i > 0 && (head.Seq != heads[i-1].Seq+1 || !Follows(s.Batches[i-1].Head, head)) {
 			return nil, errors.New("the shipment's batches do not form a chain")
 		}
 		if len(batch.Records) != int(head.Count) || !equal(treeOf(batch.Records).Root(), head.Root) {

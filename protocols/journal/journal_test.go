@@ -39,7 +39,7 @@ func sealReplies(w *Writer, names ...string) Sealed {
 	for _, name := range names {
 		records = append(records, wire.Encode(&wire.Record{Kind: &wire.Record_Reply{Reply: &wire.Reply{Name: name}}}))
 	}
-	return w.Seal(records, 7, 1000, 1)
+	return w.Seal(records, 7, 1000, 1, false)
 }
 
 // batchesOf seals three batches of two records.

@@ -108,8 +108,15 @@ func (t *Table) Use(id ID, name string, serial, fence uint64) (fresh bool, err e
 	if e == nil || e.Name != name || e.grant == nil || e.grant.Serial != serial || e.grant.Fence != fence || fence == 0 {
 		return false, ErrNoGrant
 	}
-	e.queue.floor = max(e.queue.floor, fence)
+	t.Enter(id)
 	return !e.skipped, nil
+}
+
+// Enter is all that [Table.Use] changes.
+func (t *Table) Enter(id ID) {
+	if e := t.entries[id]; e != nil {
+		e.queue.floor = max(e.queue.floor, e.grant.GetFence())
+	}
 }
 
 // Endorse notes the one head that may be re-proposed under a grant that has just

@@ -87,9 +87,7 @@ type Restart struct {
 func (t *Table) Restore(now vclock.Instant, p *Past, how Restart) (quiet time.Duration) {
 	t.now = now
 	t.clock, t.writeNumber, t.readNumber = max(p.clock, how.Lost.GetClock()), p.writeNumber, p.readNumber
-	for i := range t.floors {
-		t.floors[i] = t.clock
-	}
+	t.raiseFloors()
 	if quiet = max(how.Quiet, milliseconds(how.Lost.GetLeaseMs())); quiet > 0 {
 		t.quiet = now.Mono + quiet
 	}

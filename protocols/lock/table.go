@@ -37,6 +37,11 @@ type Party struct {
 	Key    receipt.PublicKey
 }
 
+// PartyOf returns the party behind a session's message, without its key.
+func PartyOf(session journal.Session, m *wire.Message, user string) *Party {
+	return &Party{ID: ID{Session: session, Request: m.Id}, Op: m.Op, Name: m.Name, Action: m.Action, User: user}
+}
+
 // Reply returns a reply to the party, with its kind still to be set.
 func (p *Party) Reply() *wire.Reply {
 	return &wire.Reply{Session: p.Session[:], Id: p.Request, Op: p.Op, Name: p.Name, Action: p.Action, User: p.User}
@@ -58,9 +63,8 @@ type Host interface {
 
 // Table is the lock state of one node. Call [Table.Advance] before each input.
 type Table struct {
-	host    Host
-	checker *journal.Checker
-	now     vclock.Instant
+	host Host
+	now  vclock.Instant
 
 	clock                   uint64 // never below a stamp, rank or fence given here
 	writeNumber, readNumber uint64
@@ -75,9 +79,9 @@ type Table struct {
 }
 
 // NewTable returns an empty table.
-func NewTable(host Host, checker *journal.Checker) *Table {
+func NewTable(host Host) *Table {
 	return &Table{
-		host: host, checker: checker, due: never,
+		host: host, due: never,
 		entries: map[ID]*entry{}, queues: map[string]*queue{}, open: map[string]int{},
 	}
 }
@@ -124,9 +128,10 @@ func (t *Table) Advance(now vclock.Instant) {
 	}
 }
 
-// Request opens, renews, ranks or narrows a request, and answers it. Proof holds
-// the receipts that back the request's rank, or its claim to be held.
-func (t *Table) Request(p Party, r *wire.Request, proof []*wire.Receipt) error {
+// Request opens, renews, ranks or narrows a request, and answers it. After an error
+// nothing has changed. Proofs are not journaled, so an auditor passes nil, and the
+// user's signed claim then stands.
+func (t *Table) Request(p Party, r *wire.Request, proof *Proof) error {
 	if err := CheckTerms(r.Groups, milliseconds(r.LeaseMs)); err != nil {
 		return err
 	}
@@ -141,7 +146,7 @@ func (t *Table) Request(p Party, r *wire.Request, proof []*wire.Receipt) error {
 	case r.Durable && (!r.Held || p.Action != wire.Action_LOCK):
 		return errors.New("only a lock that was entered can be made durable")
 	}
-	class, err := t.classify(p, e, r, proof)
+	class, err := classify(p, e, r, proof)
 	if err != nil {
 		return err
 	}
@@ -172,7 +177,7 @@ func (t *Table) Request(p Party, r *wire.Request, proof []*wire.Receipt) error {
 }
 
 // classify checks the proof of whatever a request newly claims.
-func (t *Table) classify(p Party, e *entry, r *wire.Request, proof []*wire.Receipt) (class, error) {
+func classify(p Party, e *entry, r *wire.Request, proof *Proof) (class, error) {
 	was := unranked
 	if e != nil {
 		was = e.class
@@ -183,20 +188,9 @@ func (t *Table) classify(p Party, e *entry, r *wire.Request, proof []*wire.Recei
 			return 0, errors.New("a hold cannot change its group or fence, or stop being durable")
 		}
 	case r.Held:
-		return held, t.checker.Quorum(proof, p.Name, func(s journal.Statement) bool {
-			g := p.Granted(s.Reply, r.Fence)
-			return g != nil && len(r.Groups) <= 1 && serves(r.Groups, g.Group) && (g.Group != "" || g.Fence != 0)
-		})
+		return held, proof.held(p, r)
 	case was == unranked && r.Rank != 0:
-		stamps := make(vclock.Vector, t.checker.Quorums().N())
-		err := t.checker.Quorum(proof, p.Name, func(s journal.Statement) bool {
-			stamps.Observe(s.Node, stampOf(s.Reply))
-			return p.about(s.Reply) && stamps[s.Node] != 0
-		})
-		if err == nil && stamps.Rank() != r.Rank {
-			err = errors.New("the rank does not follow from the stamps")
-		}
-		return ranked, err
+		return ranked, proof.ranked(p, r)
 	}
 	return was, nil
 }

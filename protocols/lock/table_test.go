@@ -52,7 +52,7 @@ func (w *watcher) Ended(p *Party, g *wire.Grant) {
 
 func newWatched(t rapid.TB) (*Table, *watcher) {
 	w := &watcher{TB: t, live: map[ID]*wire.Reply{}, floors: map[string]uint64{}}
-	return NewTable(w, nil), w
+	return NewTable(w), w
 }
 
 func TestTable(t *testing.T) {

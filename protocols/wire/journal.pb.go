@@ -21,6 +21,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Note_Kind int32
+
+const (
+	Note_KIND_UNSPECIFIED Note_Kind = 0
+	Note_REFUSED          Note_Kind = 1 // a Request
+	Note_USED             Note_Kind = 2 // a Store or Endorse was let use its hold's fence
+	Note_FORCED           Note_Kind = 3 // an End took effect
+	Note_DROPPED          Note_Kind = 4 // a waiter had lost its ticket
+)
+
+// Enum value maps for Note_Kind.
+var (
+	Note_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "REFUSED",
+		2: "USED",
+		3: "FORCED",
+		4: "DROPPED",
+	}
+	Note_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"REFUSED":          1,
+		"USED":             2,
+		"FORCED":           3,
+		"DROPPED":          4,
+	}
+)
+
+func (x Note_Kind) Enum() *Note_Kind {
+	p := new(Note_Kind)
+	*p = x
+	return p
+}
+
+func (x Note_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Note_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_journal_proto_enumTypes[0].Descriptor()
+}
+
+func (Note_Kind) Type() protoreflect.EnumType {
+	return &file_journal_proto_enumTypes[0]
+}
+
+func (x Note_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Note_Kind.Descriptor instead.
+func (Note_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{5, 0}
+}
+
 // Record is one entry of a journal: an input, or what the node decided.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -37,6 +92,9 @@ type Record struct {
 	//	*Record_Clock
 	//	*Record_Tick
 	//	*Record_Started
+	//	*Record_Restored
+	//	*Record_Note
+	//	*Record_State
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -174,6 +232,33 @@ func (x *Record) GetStarted() *Started {
 	return nil
 }
 
+func (x *Record) GetRestored() *Open {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Restored); ok {
+			return x.Restored
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetNote() *Note {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Note); ok {
+			return x.Note
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetState() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_State); ok {
+			return x.State
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -214,6 +299,18 @@ type Record_Started struct {
 	Started *Started `protobuf:"bytes,11,opt,name=started,proto3,oneof"`
 }
 
+type Record_Restored struct {
+	Restored *Open `protobuf:"bytes,12,opt,name=restored,proto3,oneof"`
+}
+
+type Record_Note struct {
+	Note *Note `protobuf:"bytes,13,opt,name=note,proto3,oneof"`
+}
+
+type Record_State struct {
+	State []byte `protobuf:"bytes,14,opt,name=state,proto3,oneof"` // the digest of a State
+}
+
 func (*Record_Envelope) isRecord_Kind() {}
 
 func (*Record_Reply) isRecord_Kind() {}
@@ -231,6 +328,12 @@ func (*Record_Clock) isRecord_Kind() {}
 func (*Record_Tick) isRecord_Kind() {}
 
 func (*Record_Started) isRecord_Kind() {}
+
+func (*Record_Restored) isRecord_Kind() {}
+
+func (*Record_Note) isRecord_Kind() {}
+
+func (*Record_State) isRecord_Kind() {}
 
 // Ended says that a grant is over.
 type Ended struct {
@@ -386,9 +489,8 @@ func (*Tick) Descriptor() ([]byte, []int) {
 // Started opens an incarnation.
 type Started struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Core          uint32                 `protobuf:"varint,1,opt,name=core,proto3" json:"core,omitempty"` // version of the rules that decide
-	Clock         uint64                 `protobuf:"varint,2,opt,name=clock,proto3" json:"clock,omitempty"`
-	QuietMs       uint32                 `protobuf:"varint,3,opt,name=quiet_ms,json=quietMs,proto3" json:"quiet_ms,omitempty"`
+	State         *State                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`        // without floors, which all equal its clock, and without requests
+	Restored      uint32                 `protobuf:"varint,2,opt,name=restored,proto3" json:"restored,omitempty"` // how many of those follow, a record each
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,23 +525,296 @@ func (*Started) Descriptor() ([]byte, []int) {
 	return file_journal_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Started) GetCore() uint32 {
+func (x *Started) GetState() *State {
 	if x != nil {
-		return x.Core
+		return x.State
+	}
+	return nil
+}
+
+func (x *Started) GetRestored() uint32 {
+	if x != nil {
+		return x.Restored
 	}
 	return 0
 }
 
-func (x *Started) GetClock() uint64 {
+// Note says what became of something for a reason outside the lock table.
+type Note struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          Note_Kind              `protobuf:"varint,1,opt,name=kind,proto3,enum=quorate.v1.Note_Kind" json:"kind,omitempty"`
+	Message       uint32                 `protobuf:"varint,2,opt,name=message,proto3" json:"message,omitempty"` // its place among those that the envelope shows
+	Request       *RequestID             `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`  // with DROPPED
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Note) Reset() {
+	*x = Note{}
+	mi := &file_journal_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Note) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Note) ProtoMessage() {}
+
+func (x *Note) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Note.ProtoReflect.Descriptor instead.
+func (*Note) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Note) GetKind() Note_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Note_KIND_UNSPECIFIED
+}
+
+func (x *Note) GetMessage() uint32 {
+	if x != nil {
+		return x.Message
+	}
+	return 0
+}
+
+func (x *Note) GetRequest() *RequestID {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+// State is all that a lock table's decisions depend on. Times are in nanoseconds on
+// the monotonic clock.
+type State struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rules         uint32                 `protobuf:"varint,1,opt,name=rules,proto3" json:"rules,omitempty"` // version of the rules that decide
+	Clock         uint64                 `protobuf:"varint,2,opt,name=clock,proto3" json:"clock,omitempty"`
+	WriteNumber   uint64                 `protobuf:"varint,3,opt,name=write_number,json=writeNumber,proto3" json:"write_number,omitempty"`
+	ReadNumber    uint64                 `protobuf:"varint,4,opt,name=read_number,json=readNumber,proto3" json:"read_number,omitempty"`
+	Quiet         int64                  `protobuf:"varint,5,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	Due           int64                  `protobuf:"varint,6,opt,name=due,proto3" json:"due,omitempty"`
+	Floors        []uint64               `protobuf:"varint,7,rep,packed,name=floors,proto3" json:"floors,omitempty"`
+	Open          []*Open                `protobuf:"bytes,8,rep,name=open,proto3" json:"open,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *State) Reset() {
+	*x = State{}
+	mi := &file_journal_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *State) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*State) ProtoMessage() {}
+
+func (x *State) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use State.ProtoReflect.Descriptor instead.
+func (*State) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *State) GetRules() uint32 {
+	if x != nil {
+		return x.Rules
+	}
+	return 0
+}
+
+func (x *State) GetClock() uint64 {
 	if x != nil {
 		return x.Clock
 	}
 	return 0
 }
 
-func (x *Started) GetQuietMs() uint32 {
+func (x *State) GetWriteNumber() uint64 {
 	if x != nil {
-		return x.QuietMs
+		return x.WriteNumber
+	}
+	return 0
+}
+
+func (x *State) GetReadNumber() uint64 {
+	if x != nil {
+		return x.ReadNumber
+	}
+	return 0
+}
+
+func (x *State) GetQuiet() int64 {
+	if x != nil {
+		return x.Quiet
+	}
+	return 0
+}
+
+func (x *State) GetDue() int64 {
+	if x != nil {
+		return x.Due
+	}
+	return 0
+}
+
+func (x *State) GetFloors() []uint64 {
+	if x != nil {
+		return x.Floors
+	}
+	return nil
+}
+
+func (x *State) GetOpen() []*Open {
+	if x != nil {
+		return x.Open
+	}
+	return nil
+}
+
+// Open is one request in a State.
+type Open struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Party         *Reply                 `protobuf:"bytes,1,opt,name=party,proto3" json:"party,omitempty"` // with the last grant, if it has one
+	Request       *Request               `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	Class         uint32                 `protobuf:"varint,3,opt,name=class,proto3" json:"class,omitempty"`
+	Stamp         uint64                 `protobuf:"varint,4,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	Rank          uint64                 `protobuf:"varint,5,opt,name=rank,proto3" json:"rank,omitempty"`
+	Expires       int64                  `protobuf:"varint,6,opt,name=expires,proto3" json:"expires,omitempty"`
+	Forced        bool                   `protobuf:"varint,7,opt,name=forced,proto3" json:"forced,omitempty"`
+	Cancelled     bool                   `protobuf:"varint,8,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	Top           uint64                 `protobuf:"varint,9,opt,name=top,proto3" json:"top,omitempty"`
+	Floor         uint64                 `protobuf:"varint,10,opt,name=floor,proto3" json:"floor,omitempty"` // of its name
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Open) Reset() {
+	*x = Open{}
+	mi := &file_journal_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Open) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Open) ProtoMessage() {}
+
+func (x *Open) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Open.ProtoReflect.Descriptor instead.
+func (*Open) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Open) GetParty() *Reply {
+	if x != nil {
+		return x.Party
+	}
+	return nil
+}
+
+func (x *Open) GetRequest() *Request {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Open) GetClass() uint32 {
+	if x != nil {
+		return x.Class
+	}
+	return 0
+}
+
+func (x *Open) GetStamp() uint64 {
+	if x != nil {
+		return x.Stamp
+	}
+	return 0
+}
+
+func (x *Open) GetRank() uint64 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Open) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *Open) GetForced() bool {
+	if x != nil {
+		return x.Forced
+	}
+	return false
+}
+
+func (x *Open) GetCancelled() bool {
+	if x != nil {
+		return x.Cancelled
+	}
+	return false
+}
+
+func (x *Open) GetTop() uint64 {
+	if x != nil {
+		return x.Top
+	}
+	return 0
+}
+
+func (x *Open) GetFloor() uint64 {
+	if x != nil {
+		return x.Floor
 	}
 	return 0
 }
@@ -454,7 +829,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +841,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +854,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{5}
+	return file_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Batch) GetHead() *Signed {
@@ -510,7 +885,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +897,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +910,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{6}
+	return file_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Checkpoint) GetGrants() []*Reply {
@@ -585,7 +960,7 @@ type Ceiling struct {
 
 func (x *Ceiling) Reset() {
 	*x = Ceiling{}
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +972,7 @@ func (x *Ceiling) String() string {
 func (*Ceiling) ProtoMessage() {}
 
 func (x *Ceiling) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +985,7 @@ func (x *Ceiling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ceiling.ProtoReflect.Descriptor instead.
 func (*Ceiling) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{7}
+	return file_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Ceiling) GetClock() uint64 {
@@ -639,7 +1014,7 @@ type Life struct {
 
 func (x *Life) Reset() {
 	*x = Life{}
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +1026,7 @@ func (x *Life) String() string {
 func (*Life) ProtoMessage() {}
 
 func (x *Life) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +1039,7 @@ func (x *Life) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Life.ProtoReflect.Descriptor instead.
 func (*Life) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{8}
+	return file_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Life) GetBoot() string {
@@ -698,7 +1073,7 @@ type Shipment struct {
 
 func (x *Shipment) Reset() {
 	*x = Shipment{}
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +1085,7 @@ func (x *Shipment) String() string {
 func (*Shipment) ProtoMessage() {}
 
 func (x *Shipment) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +1098,7 @@ func (x *Shipment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shipment.ProtoReflect.Descriptor instead.
 func (*Shipment) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{9}
+	return file_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Shipment) GetBatches() []*Batch {
@@ -738,7 +1113,7 @@ var File_journal_proto protoreflect.FileDescriptor
 const file_journal_proto_rawDesc = "" +
 	"\n" +
 	"\rjournal.proto\x12\n" +
-	"quorate.v1\x1a\rmessage.proto\x1a\fobject.proto\x1a\rreceipt.proto\"\x98\x03\n" +
+	"quorate.v1\x1a\rmessage.proto\x1a\fobject.proto\x1a\rreceipt.proto\"\x88\x04\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04mono\x18\x01 \x01(\x03R\x04mono\x12\x12\n" +
 	"\x04wall\x18\x02 \x01(\x03R\x04wall\x122\n" +
@@ -751,7 +1126,10 @@ const file_journal_proto_rawDesc = "" +
 	"\x05clock\x18\t \x01(\x04H\x00R\x05clock\x12&\n" +
 	"\x04tick\x18\n" +
 	" \x01(\v2\x10.quorate.v1.TickH\x00R\x04tick\x12/\n" +
-	"\astarted\x18\v \x01(\v2\x13.quorate.v1.StartedH\x00R\astartedB\x06\n" +
+	"\astarted\x18\v \x01(\v2\x13.quorate.v1.StartedH\x00R\astarted\x12.\n" +
+	"\brestored\x18\f \x01(\v2\x10.quorate.v1.OpenH\x00R\brestored\x12&\n" +
+	"\x04note\x18\r \x01(\v2\x10.quorate.v1.NoteH\x00R\x04note\x12\x16\n" +
+	"\x05state\x18\x0e \x01(\fH\x00R\x05stateB\x06\n" +
 	"\x04kind\"1\n" +
 	"\x05Ended\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x0e\n" +
@@ -761,10 +1139,42 @@ const file_journal_proto_rawDesc = "" +
 	"\x04mark\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04mark\x12\x18\n" +
 	"\aadopted\x18\x03 \x01(\bR\aadopted\"\x06\n" +
 	"\x04Tick\"N\n" +
-	"\aStarted\x12\x12\n" +
-	"\x04core\x18\x01 \x01(\rR\x04core\x12\x14\n" +
-	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x19\n" +
-	"\bquiet_ms\x18\x03 \x01(\rR\aquietMs\"I\n" +
+	"\aStarted\x12'\n" +
+	"\x05state\x18\x01 \x01(\v2\x11.quorate.v1.StateR\x05state\x12\x1a\n" +
+	"\brestored\x18\x02 \x01(\rR\brestored\"\xca\x01\n" +
+	"\x04Note\x12)\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x15.quorate.v1.Note.KindR\x04kind\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\rR\amessage\x12/\n" +
+	"\arequest\x18\x03 \x01(\v2\x15.quorate.v1.RequestIDR\arequest\"L\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aREFUSED\x10\x01\x12\b\n" +
+	"\x04USED\x10\x02\x12\n" +
+	"\n" +
+	"\x06FORCED\x10\x03\x12\v\n" +
+	"\aDROPPED\x10\x04\"\xdd\x01\n" +
+	"\x05State\x12\x14\n" +
+	"\x05rules\x18\x01 \x01(\rR\x05rules\x12\x14\n" +
+	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12!\n" +
+	"\fwrite_number\x18\x03 \x01(\x04R\vwriteNumber\x12\x1f\n" +
+	"\vread_number\x18\x04 \x01(\x04R\n" +
+	"readNumber\x12\x14\n" +
+	"\x05quiet\x18\x05 \x01(\x03R\x05quiet\x12\x10\n" +
+	"\x03due\x18\x06 \x01(\x03R\x03due\x12\x16\n" +
+	"\x06floors\x18\a \x03(\x04R\x06floors\x12$\n" +
+	"\x04open\x18\b \x03(\v2\x10.quorate.v1.OpenR\x04open\"\x96\x02\n" +
+	"\x04Open\x12'\n" +
+	"\x05party\x18\x01 \x01(\v2\x11.quorate.v1.ReplyR\x05party\x12-\n" +
+	"\arequest\x18\x02 \x01(\v2\x13.quorate.v1.RequestR\arequest\x12\x14\n" +
+	"\x05class\x18\x03 \x01(\rR\x05class\x12\x14\n" +
+	"\x05stamp\x18\x04 \x01(\x04R\x05stamp\x12\x12\n" +
+	"\x04rank\x18\x05 \x01(\x04R\x04rank\x12\x18\n" +
+	"\aexpires\x18\x06 \x01(\x03R\aexpires\x12\x16\n" +
+	"\x06forced\x18\a \x01(\bR\x06forced\x12\x1c\n" +
+	"\tcancelled\x18\b \x01(\bR\tcancelled\x12\x10\n" +
+	"\x03top\x18\t \x01(\x04R\x03top\x12\x14\n" +
+	"\x05floor\x18\n" +
+	" \x01(\x04R\x05floor\"I\n" +
 	"\x05Batch\x12&\n" +
 	"\x04head\x18\x01 \x01(\v2\x12.quorate.v1.SignedR\x04head\x12\x18\n" +
 	"\arecords\x18\x02 \x03(\fR\arecords\"\xa5\x01\n" +
@@ -798,39 +1208,54 @@ func file_journal_proto_rawDescGZIP() []byte {
 	return file_journal_proto_rawDescData
 }
 
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_journal_proto_goTypes = []any{
-	(*Record)(nil),     // 0: quorate.v1.Record
-	(*Ended)(nil),      // 1: quorate.v1.Ended
-	(*Committed)(nil),  // 2: quorate.v1.Committed
-	(*Tick)(nil),       // 3: quorate.v1.Tick
-	(*Started)(nil),    // 4: quorate.v1.Started
-	(*Batch)(nil),      // 5: quorate.v1.Batch
-	(*Checkpoint)(nil), // 6: quorate.v1.Checkpoint
-	(*Ceiling)(nil),    // 7: quorate.v1.Ceiling
-	(*Life)(nil),       // 8: quorate.v1.Life
-	(*Shipment)(nil),   // 9: quorate.v1.Shipment
-	(*Envelope)(nil),   // 10: quorate.v1.Envelope
-	(*Reply)(nil),      // 11: quorate.v1.Reply
-	(*Mark)(nil),       // 12: quorate.v1.Mark
-	(*Signed)(nil),     // 13: quorate.v1.Signed
+	(Note_Kind)(0),     // 0: quorate.v1.Note.Kind
+	(*Record)(nil),     // 1: quorate.v1.Record
+	(*Ended)(nil),      // 2: quorate.v1.Ended
+	(*Committed)(nil),  // 3: quorate.v1.Committed
+	(*Tick)(nil),       // 4: quorate.v1.Tick
+	(*Started)(nil),    // 5: quorate.v1.Started
+	(*Note)(nil),       // 6: quorate.v1.Note
+	(*State)(nil),      // 7: quorate.v1.State
+	(*Open)(nil),       // 8: quorate.v1.Open
+	(*Batch)(nil),      // 9: quorate.v1.Batch
+	(*Checkpoint)(nil), // 10: quorate.v1.Checkpoint
+	(*Ceiling)(nil),    // 11: quorate.v1.Ceiling
+	(*Life)(nil),       // 12: quorate.v1.Life
+	(*Shipment)(nil),   // 13: quorate.v1.Shipment
+	(*Envelope)(nil),   // 14: quorate.v1.Envelope
+	(*Reply)(nil),      // 15: quorate.v1.Reply
+	(*Mark)(nil),       // 16: quorate.v1.Mark
+	(*RequestID)(nil),  // 17: quorate.v1.RequestID
+	(*Request)(nil),    // 18: quorate.v1.Request
+	(*Signed)(nil),     // 19: quorate.v1.Signed
 }
 var file_journal_proto_depIdxs = []int32{
-	10, // 0: quorate.v1.Record.envelope:type_name -> quorate.v1.Envelope
-	11, // 1: quorate.v1.Record.reply:type_name -> quorate.v1.Reply
-	1,  // 2: quorate.v1.Record.ended:type_name -> quorate.v1.Ended
-	2,  // 3: quorate.v1.Record.committed:type_name -> quorate.v1.Committed
-	3,  // 4: quorate.v1.Record.tick:type_name -> quorate.v1.Tick
-	4,  // 5: quorate.v1.Record.started:type_name -> quorate.v1.Started
-	12, // 6: quorate.v1.Committed.mark:type_name -> quorate.v1.Mark
-	13, // 7: quorate.v1.Batch.head:type_name -> quorate.v1.Signed
-	11, // 8: quorate.v1.Checkpoint.grants:type_name -> quorate.v1.Reply
-	5,  // 9: quorate.v1.Shipment.batches:type_name -> quorate.v1.Batch
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 0: quorate.v1.Record.envelope:type_name -> quorate.v1.Envelope
+	15, // 1: quorate.v1.Record.reply:type_name -> quorate.v1.Reply
+	2,  // 2: quorate.v1.Record.ended:type_name -> quorate.v1.Ended
+	3,  // 3: quorate.v1.Record.committed:type_name -> quorate.v1.Committed
+	4,  // 4: quorate.v1.Record.tick:type_name -> quorate.v1.Tick
+	5,  // 5: quorate.v1.Record.started:type_name -> quorate.v1.Started
+	8,  // 6: quorate.v1.Record.restored:type_name -> quorate.v1.Open
+	6,  // 7: quorate.v1.Record.note:type_name -> quorate.v1.Note
+	16, // 8: quorate.v1.Committed.mark:type_name -> quorate.v1.Mark
+	7,  // 9: quorate.v1.Started.state:type_name -> quorate.v1.State
+	0,  // 10: quorate.v1.Note.kind:type_name -> quorate.v1.Note.Kind
+	17, // 11: quorate.v1.Note.request:type_name -> quorate.v1.RequestID
+	8,  // 12: quorate.v1.State.open:type_name -> quorate.v1.Open
+	15, // 13: quorate.v1.Open.party:type_name -> quorate.v1.Reply
+	18, // 14: quorate.v1.Open.request:type_name -> quorate.v1.Request
+	19, // 15: quorate.v1.Batch.head:type_name -> quorate.v1.Signed
+	15, // 16: quorate.v1.Checkpoint.grants:type_name -> quorate.v1.Reply
+	9,  // 17: quorate.v1.Shipment.batches:type_name -> quorate.v1.Batch
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }
@@ -851,19 +1276,23 @@ func file_journal_proto_init() {
 		(*Record_Clock)(nil),
 		(*Record_Tick)(nil),
 		(*Record_Started)(nil),
+		(*Record_Restored)(nil),
+		(*Record_Note)(nil),
+		(*Record_State)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   10,
+			NumEnums:      1,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_journal_proto_goTypes,
 		DependencyIndexes: file_journal_proto_depIdxs,
+		EnumInfos:         file_journal_proto_enumTypes,
 		MessageInfos:      file_journal_proto_msgTypes,
 	}.Build()
 	File_journal_proto = out.File

@@ -87,6 +87,7 @@ type Head struct {
 	Clock         uint64                 `protobuf:"varint,8,opt,name=clock,proto3" json:"clock,omitempty"` // the node's entry in the vector clock
 	Wall          int64                  `protobuf:"varint,9,opt,name=wall,proto3" json:"wall,omitempty"`   // Unix microseconds
 	Epoch         uint64                 `protobuf:"varint,10,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	More          bool                   `protobuf:"varint,11,opt,name=more,proto3" json:"more,omitempty"` // the next batch goes on with the same input
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,6 +192,13 @@ func (x *Head) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *Head) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
 // Receipt proves to anyone that a node put a record in its journal.
 type Receipt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -268,7 +276,7 @@ const file_receipt_proto_rawDesc = "" +
 	"quorate.v1\":\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xe4\x01\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xf8\x01\n" +
 	"\x04Head\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\rR\x04node\x12 \n" +
@@ -280,7 +288,8 @@ const file_receipt_proto_rawDesc = "" +
 	"\x05clock\x18\b \x01(\x04R\x05clock\x12\x12\n" +
 	"\x04wall\x18\t \x01(\x03R\x04wall\x12\x14\n" +
 	"\x05epoch\x18\n" +
-	" \x01(\x04R\x05epoch\"s\n" +
+	" \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04more\x18\v \x01(\bR\x04more\"s\n" +
 	"\aReceipt\x12&\n" +
 	"\x04head\x18\x01 \x01(\v2\x12.quorate.v1.SignedR\x04head\x12\x16\n" +
 	"\x06record\x18\x02 \x01(\fR\x06record\x12\x14\n" +

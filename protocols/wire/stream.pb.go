@@ -21,6 +21,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Suspicion_Cause int32
+
+const (
+	Suspicion_CAUSE_UNSPECIFIED Suspicion_Cause = 0
+	Suspicion_COUNTER           Suspicion_Cause = 1 // far ahead of the others
+	Suspicion_SILENCE           Suspicion_Cause = 2 // users say that it leaves requests unanswered
+	Suspicion_WITHHELD          Suspicion_Cause = 3 // a batch that a user saw has not reached the log
+	Suspicion_UNAUDITABLE       Suspicion_Cause = 4 // its journal has a gap, or follows other rules
+)
+
+// Enum value maps for Suspicion_Cause.
+var (
+	Suspicion_Cause_name = map[int32]string{
+		0: "CAUSE_UNSPECIFIED",
+		1: "COUNTER",
+		2: "SILENCE",
+		3: "WITHHELD",
+		4: "UNAUDITABLE",
+	}
+	Suspicion_Cause_value = map[string]int32{
+		"CAUSE_UNSPECIFIED": 0,
+		"COUNTER":           1,
+		"SILENCE":           2,
+		"WITHHELD":          3,
+		"UNAUDITABLE":       4,
+	}
+)
+
+func (x Suspicion_Cause) Enum() *Suspicion_Cause {
+	p := new(Suspicion_Cause)
+	*p = x
+	return p
+}
+
+func (x Suspicion_Cause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Suspicion_Cause) Descriptor() protoreflect.EnumDescriptor {
+	return file_stream_proto_enumTypes[0].Descriptor()
+}
+
+func (Suspicion_Cause) Type() protoreflect.EnumType {
+	return &file_stream_proto_enumTypes[0]
+}
+
+func (x Suspicion_Cause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Suspicion_Cause.Descriptor instead.
+func (Suspicion_Cause) EnumDescriptor() ([]byte, []int) {
+	return file_stream_proto_rawDescGZIP(), []int{6, 0}
+}
+
 type Outcome_Code int32
 
 const (
@@ -60,11 +115,11 @@ func (x Outcome_Code) String() string {
 }
 
 func (Outcome_Code) Descriptor() protoreflect.EnumDescriptor {
-	return file_stream_proto_enumTypes[0].Descriptor()
+	return file_stream_proto_enumTypes[1].Descriptor()
 }
 
 func (Outcome_Code) Type() protoreflect.EnumType {
-	return &file_stream_proto_enumTypes[0]
+	return &file_stream_proto_enumTypes[1]
 }
 
 func (x Outcome_Code) Number() protoreflect.EnumNumber {
@@ -73,7 +128,7 @@ func (x Outcome_Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome_Code.Descriptor instead.
 func (Outcome_Code) EnumDescriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{7, 0}
+	return file_stream_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Hello opens a stream. In it a user's key certifies the connection's key.
@@ -153,6 +208,7 @@ type ClientFrame struct {
 	Envelope      *Envelope              `protobuf:"bytes,3,opt,name=envelope,proto3" json:"envelope,omitempty"`
 	Extras        []*Extra               `protobuf:"bytes,4,rep,name=extras,proto3" json:"extras,omitempty"` // one for each leaf, or none
 	Ping          uint64                 `protobuf:"varint,5,opt,name=ping,proto3" json:"ping,omitempty"`    // asks for a Status
+	Heads         []*Signed              `protobuf:"bytes,6,rep,name=heads,proto3" json:"heads,omitempty"`   // that other nodes gave the client, for this one to audit
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -220,6 +276,13 @@ func (x *ClientFrame) GetPing() uint64 {
 		return x.Ping
 	}
 	return 0
+}
+
+func (x *ClientFrame) GetHeads() []*Signed {
+	if x != nil {
+		return x.Heads
+	}
+	return nil
 }
 
 // NodeFrame goes from a node to a client on the access stream.
@@ -368,6 +431,8 @@ type Status struct {
 	Backlog       uint64                 `protobuf:"varint,5,opt,name=backlog,proto3" json:"backlog,omitempty"`  // journal bytes not yet in the audit log
 	Leader        bool                   `protobuf:"varint,6,opt,name=leader,proto3" json:"leader,omitempty"`
 	Problem       string                 `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
+	Convictions   []*Conviction          `protobuf:"bytes,8,rep,name=convictions,proto3" json:"convictions,omitempty"`
+	Suspicions    []*Suspicion           `protobuf:"bytes,9,rep,name=suspicions,proto3" json:"suspicions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -451,6 +516,126 @@ func (x *Status) GetProblem() string {
 	return ""
 }
 
+func (x *Status) GetConvictions() []*Conviction {
+	if x != nil {
+		return x.Convictions
+	}
+	return nil
+}
+
+func (x *Status) GetSuspicions() []*Suspicion {
+	if x != nil {
+		return x.Suspicions
+	}
+	return nil
+}
+
+// Conviction says that the node has a verdict.
+type Conviction struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Kind          string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Conviction) Reset() {
+	*x = Conviction{}
+	mi := &file_stream_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Conviction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Conviction) ProtoMessage() {}
+
+func (x *Conviction) ProtoReflect() protoreflect.Message {
+	mi := &file_stream_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Conviction.ProtoReflect.Descriptor instead.
+func (*Conviction) Descriptor() ([]byte, []int) {
+	return file_stream_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Conviction) GetNode() uint32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Conviction) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+// Suspicion is something odd that no signature proves.
+type Suspicion struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Cause         Suspicion_Cause        `protobuf:"varint,2,opt,name=cause,proto3,enum=quorate.v1.Suspicion_Cause" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Suspicion) Reset() {
+	*x = Suspicion{}
+	mi := &file_stream_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Suspicion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Suspicion) ProtoMessage() {}
+
+func (x *Suspicion) ProtoReflect() protoreflect.Message {
+	mi := &file_stream_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Suspicion.ProtoReflect.Descriptor instead.
+func (*Suspicion) Descriptor() ([]byte, []int) {
+	return file_stream_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Suspicion) GetNode() uint32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Suspicion) GetCause() Suspicion_Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Suspicion_CAUSE_UNSPECIFIED
+}
+
 type Position struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -462,7 +647,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_stream_proto_msgTypes[5]
+	mi := &file_stream_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +659,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[5]
+	mi := &file_stream_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +672,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{5}
+	return file_stream_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Position) GetNode() uint32 {
@@ -523,7 +708,7 @@ type Founding struct {
 
 func (x *Founding) Reset() {
 	*x = Founding{}
-	mi := &file_stream_proto_msgTypes[6]
+	mi := &file_stream_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -535,7 +720,7 @@ func (x *Founding) String() string {
 func (*Founding) ProtoMessage() {}
 
 func (x *Founding) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[6]
+	mi := &file_stream_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -548,7 +733,7 @@ func (x *Founding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Founding.ProtoReflect.Descriptor instead.
 func (*Founding) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{6}
+	return file_stream_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Founding) GetGenesis() *SignedChange {
@@ -579,7 +764,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_stream_proto_msgTypes[7]
+	mi := &file_stream_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +776,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[7]
+	mi := &file_stream_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +789,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{7}
+	return file_stream_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Outcome) GetCode() Outcome_Code {
@@ -654,7 +839,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_stream_proto_msgTypes[8]
+	mi := &file_stream_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +851,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[8]
+	mi := &file_stream_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +864,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{8}
+	return file_stream_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Inquiry) GetHello() *Hello {
@@ -714,7 +899,7 @@ type Gossip struct {
 
 func (x *Gossip) Reset() {
 	*x = Gossip{}
-	mi := &file_stream_proto_msgTypes[9]
+	mi := &file_stream_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +911,7 @@ func (x *Gossip) String() string {
 func (*Gossip) ProtoMessage() {}
 
 func (x *Gossip) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[9]
+	mi := &file_stream_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +924,7 @@ func (x *Gossip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gossip.ProtoReflect.Descriptor instead.
 func (*Gossip) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{9}
+	return file_stream_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Gossip) GetHead() *Signed {
@@ -767,7 +952,7 @@ type Invite struct {
 
 func (x *Invite) Reset() {
 	*x = Invite{}
-	mi := &file_stream_proto_msgTypes[10]
+	mi := &file_stream_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +964,7 @@ func (x *Invite) String() string {
 func (*Invite) ProtoMessage() {}
 
 func (x *Invite) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[10]
+	mi := &file_stream_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +977,7 @@ func (x *Invite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invite.ProtoReflect.Descriptor instead.
 func (*Invite) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{10}
+	return file_stream_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Invite) GetSwarm() []byte {
@@ -819,13 +1004,14 @@ const file_stream_proto_rawDesc = "" +
 	"\x05swarm\x18\x01 \x01(\fR\x05swarm\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\fR\x04user\x12\x1c\n" +
 	"\tsignature\x18\x03 \x01(\fR\tsignature\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\xdb\x01\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\x85\x02\n" +
 	"\vClientFrame\x12'\n" +
 	"\x05hello\x18\x01 \x01(\v2\x11.quorate.v1.HelloR\x05hello\x122\n" +
 	"\achanges\x18\x02 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\x120\n" +
 	"\benvelope\x18\x03 \x01(\v2\x14.quorate.v1.EnvelopeR\benvelope\x12)\n" +
 	"\x06extras\x18\x04 \x03(\v2\x11.quorate.v1.ExtraR\x06extras\x12\x12\n" +
-	"\x04ping\x18\x05 \x01(\x04R\x04ping\"\xc1\x01\n" +
+	"\x04ping\x18\x05 \x01(\x04R\x04ping\x12(\n" +
+	"\x05heads\x18\x06 \x03(\v2\x12.quorate.v1.SignedR\x05heads\"\xc1\x01\n" +
 	"\tNodeFrame\x122\n" +
 	"\achanges\x18\x01 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\x12&\n" +
 	"\x04head\x18\x02 \x01(\v2\x12.quorate.v1.SignedR\x04head\x12,\n" +
@@ -835,7 +1021,7 @@ const file_stream_proto_rawDesc = "" +
 	"\x06record\x18\x01 \x01(\fR\x06record\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\fR\x04path\x12'\n" +
-	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\xc8\x01\n" +
+	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\xb9\x02\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04ping\x18\x01 \x01(\x04R\x04ping\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -843,7 +1029,24 @@ const file_stream_proto_rawDesc = "" +
 	"\bposition\x18\x04 \x01(\v2\x14.quorate.v1.PositionR\bposition\x12\x18\n" +
 	"\abacklog\x18\x05 \x01(\x04R\abacklog\x12\x16\n" +
 	"\x06leader\x18\x06 \x01(\bR\x06leader\x12\x18\n" +
-	"\aproblem\x18\a \x01(\tR\aproblem\"R\n" +
+	"\aproblem\x18\a \x01(\tR\aproblem\x128\n" +
+	"\vconvictions\x18\b \x03(\v2\x16.quorate.v1.ConvictionR\vconvictions\x125\n" +
+	"\n" +
+	"suspicions\x18\t \x03(\v2\x15.quorate.v1.SuspicionR\n" +
+	"suspicions\"4\n" +
+	"\n" +
+	"Conviction\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\rR\x04node\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\"\xab\x01\n" +
+	"\tSuspicion\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\rR\x04node\x121\n" +
+	"\x05cause\x18\x02 \x01(\x0e2\x1b.quorate.v1.Suspicion.CauseR\x05cause\"W\n" +
+	"\x05Cause\x12\x15\n" +
+	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aCOUNTER\x10\x01\x12\v\n" +
+	"\aSILENCE\x10\x02\x12\f\n" +
+	"\bWITHHELD\x10\x03\x12\x0f\n" +
+	"\vUNAUDITABLE\x10\x04\"R\n" +
 	"\bPosition\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x10\n" +
@@ -888,50 +1091,57 @@ func file_stream_proto_rawDescGZIP() []byte {
 	return file_stream_proto_rawDescData
 }
 
-var file_stream_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_stream_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_stream_proto_goTypes = []any{
-	(Outcome_Code)(0),    // 0: quorate.v1.Outcome.Code
-	(*Hello)(nil),        // 1: quorate.v1.Hello
-	(*ClientFrame)(nil),  // 2: quorate.v1.ClientFrame
-	(*NodeFrame)(nil),    // 3: quorate.v1.NodeFrame
-	(*Answer)(nil),       // 4: quorate.v1.Answer
-	(*Status)(nil),       // 5: quorate.v1.Status
-	(*Position)(nil),     // 6: quorate.v1.Position
-	(*Founding)(nil),     // 7: quorate.v1.Founding
-	(*Outcome)(nil),      // 8: quorate.v1.Outcome
-	(*Inquiry)(nil),      // 9: quorate.v1.Inquiry
-	(*Gossip)(nil),       // 10: quorate.v1.Gossip
-	(*Invite)(nil),       // 11: quorate.v1.Invite
-	(*SignedChange)(nil), // 12: quorate.v1.SignedChange
-	(*Envelope)(nil),     // 13: quorate.v1.Envelope
-	(*Extra)(nil),        // 14: quorate.v1.Extra
-	(*Signed)(nil),       // 15: quorate.v1.Signed
-	(*Member)(nil),       // 16: quorate.v1.Member
+	(Suspicion_Cause)(0), // 0: quorate.v1.Suspicion.Cause
+	(Outcome_Code)(0),    // 1: quorate.v1.Outcome.Code
+	(*Hello)(nil),        // 2: quorate.v1.Hello
+	(*ClientFrame)(nil),  // 3: quorate.v1.ClientFrame
+	(*NodeFrame)(nil),    // 4: quorate.v1.NodeFrame
+	(*Answer)(nil),       // 5: quorate.v1.Answer
+	(*Status)(nil),       // 6: quorate.v1.Status
+	(*Conviction)(nil),   // 7: quorate.v1.Conviction
+	(*Suspicion)(nil),    // 8: quorate.v1.Suspicion
+	(*Position)(nil),     // 9: quorate.v1.Position
+	(*Founding)(nil),     // 10: quorate.v1.Founding
+	(*Outcome)(nil),      // 11: quorate.v1.Outcome
+	(*Inquiry)(nil),      // 12: quorate.v1.Inquiry
+	(*Gossip)(nil),       // 13: quorate.v1.Gossip
+	(*Invite)(nil),       // 14: quorate.v1.Invite
+	(*SignedChange)(nil), // 15: quorate.v1.SignedChange
+	(*Envelope)(nil),     // 16: quorate.v1.Envelope
+	(*Extra)(nil),        // 17: quorate.v1.Extra
+	(*Signed)(nil),       // 18: quorate.v1.Signed
+	(*Member)(nil),       // 19: quorate.v1.Member
 }
 var file_stream_proto_depIdxs = []int32{
-	1,  // 0: quorate.v1.ClientFrame.hello:type_name -> quorate.v1.Hello
-	12, // 1: quorate.v1.ClientFrame.changes:type_name -> quorate.v1.SignedChange
-	13, // 2: quorate.v1.ClientFrame.envelope:type_name -> quorate.v1.Envelope
-	14, // 3: quorate.v1.ClientFrame.extras:type_name -> quorate.v1.Extra
-	12, // 4: quorate.v1.NodeFrame.changes:type_name -> quorate.v1.SignedChange
-	15, // 5: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
-	4,  // 6: quorate.v1.NodeFrame.answers:type_name -> quorate.v1.Answer
-	5,  // 7: quorate.v1.NodeFrame.status:type_name -> quorate.v1.Status
-	14, // 8: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
-	6,  // 9: quorate.v1.Status.position:type_name -> quorate.v1.Position
-	12, // 10: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
-	0,  // 11: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
-	1,  // 12: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
-	6,  // 13: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
-	15, // 14: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
-	12, // 15: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
-	16, // 16: quorate.v1.Invite.members:type_name -> quorate.v1.Member
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	2,  // 0: quorate.v1.ClientFrame.hello:type_name -> quorate.v1.Hello
+	15, // 1: quorate.v1.ClientFrame.changes:type_name -> quorate.v1.SignedChange
+	16, // 2: quorate.v1.ClientFrame.envelope:type_name -> quorate.v1.Envelope
+	17, // 3: quorate.v1.ClientFrame.extras:type_name -> quorate.v1.Extra
+	18, // 4: quorate.v1.ClientFrame.heads:type_name -> quorate.v1.Signed
+	15, // 5: quorate.v1.NodeFrame.changes:type_name -> quorate.v1.SignedChange
+	18, // 6: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
+	5,  // 7: quorate.v1.NodeFrame.answers:type_name -> quorate.v1.Answer
+	6,  // 8: quorate.v1.NodeFrame.status:type_name -> quorate.v1.Status
+	17, // 9: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
+	9,  // 10: quorate.v1.Status.position:type_name -> quorate.v1.Position
+	7,  // 11: quorate.v1.Status.convictions:type_name -> quorate.v1.Conviction
+	8,  // 12: quorate.v1.Status.suspicions:type_name -> quorate.v1.Suspicion
+	0,  // 13: quorate.v1.Suspicion.cause:type_name -> quorate.v1.Suspicion.Cause
+	15, // 14: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
+	1,  // 15: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
+	2,  // 16: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
+	9,  // 17: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
+	18, // 18: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
+	15, // 19: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
+	19, // 20: quorate.v1.Invite.members:type_name -> quorate.v1.Member
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_stream_proto_init() }
@@ -947,8 +1157,8 @@ func file_stream_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stream_proto_rawDesc), len(file_stream_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   11,
+			NumEnums:      2,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -115,6 +115,7 @@ func (c *client) receive(from *conn, frame *wire.NodeFrame) {
 		return
 	}
 	must(err)
+	c.w.witness(from.node, frame.Head, events)
 	for _, e := range events {
 		if e.Reply.Id >= c.firstID {
 			c.events = append(c.events, e)
@@ -191,9 +192,12 @@ func (c *client) Waiting(name, user string) {
 	c.w.log("%s waits for %s, which %s holds", c.name, name, user)
 }
 
-func (c *client) Warn(n quorum.Node, what string) {
+func (c *client) Warn(n quorum.Node, what string, proof *wire.Verdict) {
 	c.w.log("%s: %s %s", c.name, c.w.nodes[n].name, what)
 	if c.w.nodes[n].liar == nil {
 		c.w.violate("G9", "%s accuses the honest %s", c.name, c.w.nodes[n].name)
+	}
+	if proof != nil {
+		c.w.try(proof)
 	}
 }

@@ -149,6 +149,8 @@ func (w *world) failed(c *client, cmd command, start time.Duration, err error) {
 	late := errors.Is(err, timeout{})
 	switch {
 	case errors.Is(err, fault.ErrConflict), errors.Is(err, fault.ErrNotFound), errors.Is(err, fault.ErrBusy) && cmd.terms.Try, late:
+	case c.name == visitor:
+		w.counts["expired ticket"]++
 	case errors.Is(err, fault.ErrLockLost) && w.wasForced(cmd.name, start):
 	case errors.Is(err, fault.ErrInvalid) && c.name == onlooker && cmd.held && start < w.calmFrom:
 		w.counts["settling refused to an onlooker"]++ // a limit that the threat model states

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/protocols/access"
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/wire"
 	"github.com/quorate/quorate/testnet/cheat"
 )
@@ -16,6 +17,7 @@ import (
 type plot struct {
 	lies  []string
 	often float64
+	asked map[lock.ID]*wire.Request
 	heads []seenHead // every head that one of them ever had, abandoned ones too
 }
 
@@ -34,7 +36,7 @@ const (
 
 var allLies = []string{
 	doubleGrant, doubleGrant, splitData, inflate, "deflate-clock", "high-floor", "false-busy", "false-cancel",
-	"old-head", "lifted-head", "invented-head", "bad-share", "withhold", "refuse", "silent", "pad",
+	"old-head", "lifted-head", "invented-head", "bad-share", "withhold", "refuse", "silent", "pad", "always-grant", "wrong-number",
 }
 
 const huge = 1 << 62
@@ -61,6 +63,17 @@ func (l *liar) coreFor(s journal.Session) *access.Core {
 		l.cores = append(l.cores, l.coreOf[s])
 	}
 	return l.coreOf[s]
+}
+
+func (l *liar) hear(s journal.Session, messages []journal.Incoming) {
+	if l.asked == nil {
+		l.asked = map[lock.ID]*wire.Request{}
+	}
+	for _, in := range messages {
+		if request := in.Message.GetRequest(); request != nil {
+			l.asked[lock.ID{Session: s, Request: in.Message.Id}] = request
+		}
+	}
 }
 
 func (l *liar) beforeSealing(out *access.Output) {
@@ -105,7 +118,15 @@ func (l *liar) tamper(r *wire.Reply, extra *wire.Extra) {
 		r.User = string(padding[:pick(w.rng, 3500, 40<<10)])
 	case lie == "silent":
 		r.Id = 0
+	case lie == "always-grant" && wait != nil:
+		request := l.asked[lock.ID{Session: journal.Session(r.Session), Request: r.Id}]
+		g = &wire.Grant{Serial: uint64(w.now), Round: wait.Round, Stamp: wait.Stamp, Fence: request.GetFence(), Durable: request.GetDurable()}
+		if r.Kind = (&wire.Reply_Grant{Grant: g}); len(request.GetGroups()) > 0 {
+			g.Group = request.Groups[0]
+		}
 	case g == nil:
+	case lie == "wrong-number":
+		g.WriteNumber = 1
 	case lie == "high-floor":
 		g.Fence, g.Floor = 0, pick(w.rng, huge, uint64(l.now().Wall)-1000, g.Fence+1000)
 	case lie == "false-busy":

@@ -121,6 +121,7 @@ func (n *node) receive(c *conn, frame *wire.ClientFrame) {
 	must(err)
 	core := n.cores[0]
 	if n.liar != nil {
+		n.liar.hear(c.client.Session, messages)
 		core = n.liar.coreFor(c.client.Session)
 	}
 	n.input(func() {
@@ -168,6 +169,9 @@ func (n *node) write(core *access.Core, checkpoint bool) (deliveries []access.De
 		}
 	})
 	n.disk.write(n.w.now)
+	for _, s := range sealed {
+		n.w.ship(n, s.Batch)
+	}
 	return deliveries, out.Durable
 }
 

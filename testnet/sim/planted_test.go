@@ -34,6 +34,10 @@ var plantedBugs = []struct{ name, file, right, wrong, caught string }{
 		"if err == nil && head.Chosen {", "if err == nil && (head.Chosen || h.versionOf(head.Mark).complete(c) == nil) {", "G5",
 	},
 	{
+		"an input that is not journaled", "access/force.go",
+		"c.note(wire.Note_FORCED)", "", "G9",
+	},
+	{
 		"a rank taken as the highest stamp", "vclock/vclock.go",
 		"sorted[len(v)-1-quorum.System(len(v)).F()]", "sorted[len(v)-1]", "G2",
 	},

@@ -31,7 +31,14 @@ func (w *world) play() {
 
 	names := pick(w.rng, []string{"x"}, []string{"x"}, []string{"x", "y"})
 	mix := pick(w.rng, 0.1, 0.5, 0.95) // the share of explicit locks
-	for _, user := range users[:2+w.rng.IntN(3)] {
+	cast := slices.Clone(users[:2+w.rng.IntN(3)])
+	if !mild && w.chance(0.2) {
+		cast[0] = visitor
+		for _, n := range w.nodes {
+			n.clock.wall = -w.upTo(length / 2)
+		}
+	}
+	for _, user := range cast {
 		c := w.addClient(user)
 		c.clock = w.drawClock()
 		w.after(0, func() { c.order(w.drawProgram(user, names, mix, length, !mild)...) })
@@ -68,6 +75,7 @@ func (w *world) play() {
 
 	w.heal(steady)
 	w.finishUp(names)
+	w.slander()
 	w.checkHistories()
 }
 

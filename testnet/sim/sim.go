@@ -23,6 +23,7 @@ import (
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/roster/rostertest"
 	"github.com/quorate/quorate/protocols/vclock"
+	"github.com/quorate/quorate/protocols/wire"
 )
 
 // Counts says how often each rare path was reached.
@@ -49,10 +50,13 @@ func Run(seed uint64, counts Counts, trace io.Writer) error {
 	return nil
 }
 
-var users = []string{"alice", "bob", "carol", "dave", "erin", "frank"}
+var users = []string{"alice", "bob", "carol", "dave", "erin", "frank", visitor}
 
 // onlooker may read and lock, and not write. Nodes check its settling more strictly.
 const onlooker = "carol"
+
+// The visitor's ticket ends one second into a run, by clocks that disagree.
+const visitor, year2027 = "grace", 1798761600e6
 
 // hashed stands in for signatures. It binds key and message, and no liar here forges.
 type hashed struct{}
@@ -89,6 +93,7 @@ func swarmOf(nodes int) swarm {
 		}
 		s.keys[name] = s.AddUser(name, rights, "*")
 	}
+	s.Change(&wire.Change{Kind: &wire.Change_Grant{Grant: &wire.Ticket{User: visitor, Rights: uint32(roster.AllRights), Scope: "*", Until: year2027 + 1e6}}})
 	swarms.Store(nodes, s)
 	return s
 }
@@ -111,6 +116,7 @@ type world struct {
 	network  network
 	ambushes []ambush
 	judge
+	court
 
 	violation *Violation // the first
 }
@@ -202,7 +208,6 @@ type clock struct {
 }
 
 func (c clock) at(now time.Duration) vclock.Instant {
-	const year2027 = 1798761600e6
 	return vclock.Instant{Mono: time.Hour + c.boot + now + now*time.Duration(c.drift)/1000, Wall: year2027 + (now + c.wall).Microseconds()}
 }
 

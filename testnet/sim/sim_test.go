@@ -56,7 +56,11 @@ func TestSeeds(t *testing.T) {
 		report = append(report, fmt.Sprint(path, " ", total[path]))
 	}
 	t.Logf("%d seeds: %s", *seeds, strings.Join(report, ", "))
-	for _, path := range []string{"cancel", "second fence round", "settling", "expiry", "lossy restart", "lost hold", "durable grant", "lie"} {
+	for _, path := range []string{
+		"cancel", "second fence round", "settling", "expiry", "lossy restart", "lost hold", "durable grant", "lie",
+		"expired ticket", "false report", "signed state",
+		"verdict: wrong-number", "verdict: double-grant", "verdict: reorder", "verdict: false-busy", "verdict: stale-data", "verdict: bad-share",
+	} {
 		if total[path] == 0 && *seeds >= 200 && !t.Failed() {
 			t.Errorf("no seed reached the path %q", path)
 		}

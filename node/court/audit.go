@@ -1,0 +1,145 @@
+package court
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/protocols/verdict"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// saveEvery is how much of the log, in time, an auditor may have to read again after a crash.
+const saveEvery = 5 * time.Second
+
+var progressKey = []byte("ap")
+
+// Log is the audit log of an owner.
+type Log interface {
+	Applied() (index uint64, moved <-chan struct{})
+	Scan(first, last uint64, visit func(index uint64, s *wire.Shipment) error) error
+}
+
+// audit is the state of the one goroutine that reads the log.
+type audit struct {
+	*Court
+	log          Log
+	auditors     []*verdict.Auditor
+	index, saved uint64
+}
+
+// Audit replays the journals that this owner is to audit, as they reach the log,
+// until ctx ends.
+func (c *Court) Audit(ctx context.Context, log Log) {
+	a := &audit{Court: c, log: log}
+	var progress wire.Progress
+	encoded, err := c.Store.Get(progressKey)
+	if err == nil {
+		err = progress.UnmarshalVT(encoded)
+	}
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		c.Log.Warn("the audit starts over, because its progress cannot be read", "error", err)
+		progress.Reset()
+	}
+	r := c.Keeper.Roster()
+	for n := range r.Quorums().All().Nodes() {
+		if verdict.Auditors(r, n).Has(c.Self) {
+			a.auditors = append(a.auditors, verdict.NewAuditor(r, c.Checker, n, progress.Runs, a.recall))
+		}
+	}
+	if a.index, a.saved = progress.Index, progress.Index; len(a.auditors) == 0 {
+		return
+	}
+	defer a.save()
+	ticker := time.NewTicker(saveEvery)
+	defer ticker.Stop()
+	for {
+		last, moved := log.Applied()
+		a.read(ctx, last)
+		a.doubt()
+		select {
+		case <-ctx.Done():
+			return
+		case <-moved:
+		case <-ticker.C:
+			a.save()
+		case heads := <-c.reports:
+			a.compare(heads)
+		}
+	}
+}
+
+func (a *audit) read(ctx context.Context, last uint64) {
+	for ; a.index < last && ctx.Err() == nil; a.index++ {
+		err := a.log.Scan(a.index+1, a.index+1, func(index uint64, s *wire.Shipment) error {
+			for _, auditor := range a.auditors {
+				a.convict(auditor.Read(clock.Now().Mono, index, s))
+			}
+			return nil
+		})
+		if err != nil {
+			a.Log.Error("the audit passes over an entry", "error", err)
+		}
+		// A head is best compared while the auditor still remembers its neighbours.
+		for len(a.reports) > 0 {
+			a.compare(<-a.reports)
+		}
+	}
+}
+
+func (a *audit) compare(heads []*wire.Signed) {
+	now := clock.Now().Mono
+	for _, head := range heads {
+		for _, auditor := range a.auditors {
+			a.convict(auditor.Report(now, head))
+		}
+	}
+}
+
+func (a *audit) convict(verdicts []*wire.Verdict) {
+	for _, v := range verdicts {
+		if err := a.admit(verdict.File(a.Keeper.Roster(), v)); err != nil {
+			a.Log.Error("the auditor found a lie, and could not keep the proof", "error", err)
+		}
+	}
+}
+
+func (a *audit) recall(index uint64, at *wire.Position) (found *wire.Batch) {
+	_ = a.log.Scan(index, index, func(_ uint64, s *wire.Shipment) error { // if it is gone, there is no verdict
+		for _, batch := range s.Batches {
+			var head wire.Head
+			if head.UnmarshalVTUnsafe(batch.GetHead().GetBody()) == nil && head.Seq == at.Seq {
+				found = batch
+			}
+		}
+		return nil
+	})
+	return found
+}
+
+func (a *audit) doubt() {
+	var doubts []*wire.Suspicion
+	for _, auditor := range a.auditors {
+		doubts = append(doubts, auditor.Suspicions(clock.Now().Mono)...)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.doubts = doubts
+}
+
+func (a *audit) save() {
+	if a.index == a.saved {
+		return
+	}
+	progress := &wire.Progress{Index: a.index}
+	for _, auditor := range a.auditors {
+		progress.Runs = append(progress.Runs, auditor.Runs()...)
+	}
+	if err := a.Store.Write(store.Op{Key: progressKey, Value: wire.Encode(progress)}); err != nil {
+		a.Log.Warn("the audit's progress was not saved", "error", err)
+		return
+	}
+	a.saved = a.index
+}

@@ -1,0 +1,156 @@
+// Package court is a node's part in convicting liars: it keeps verdicts, passes them
+// on, and on an owner audits other nodes' journals. A verdict proves itself, so none
+// goes through the Raft log, and no leader can hold one back.
+package court
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/verdict"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Config is what a court needs.
+type Config struct {
+	Self quorum.Node
+	// Dir holds the verdicts. One may quote a capsule, which the store could not erase.
+	Dir     string
+	Store   *store.Store
+	Keeper  *keeper.Keeper
+	Checker *journal.Checker
+	Dialer  *swarm.Dialer
+	Log     *slog.Logger
+}
+
+// Court keeps the first verdict for each node and kind of lie. It is safe for
+// concurrent use.
+type Court struct {
+	Config
+	news    chan struct{}       // receives when there is a new verdict; never closed
+	reports chan []*wire.Signed // for the auditors; what does not fit is dropped
+
+	mu       sync.Mutex
+	verdicts map[string]verdict.Finding // by file name
+	ahead    quorum.Set                 // the nodes whose counters are far ahead
+	doubts   []*wire.Suspicion          // of the auditors
+}
+
+// Open loads the verdicts that the node has.
+func Open(config Config) (*Court, error) {
+	c := &Court{Config: config, news: make(chan struct{}, 1), reports: make(chan []*wire.Signed, 1024), verdicts: map[string]verdict.Finding{}}
+	files, err := os.ReadDir(c.Dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("load the verdicts: %w", err)
+	}
+	for _, f := range files {
+		file, err := os.ReadFile(filepath.Join(c.Dir, f.Name()))
+		var finding verdict.Finding
+		if err == nil {
+			finding, err = c.check(file)
+		}
+		if err != nil {
+			c.Log.Warn("a stored verdict is passed over", "file", f.Name(), "error", err)
+			continue
+		}
+		c.verdicts[f.Name()] = finding
+	}
+	return c, nil
+}
+
+func (c *Court) check(file []byte) (verdict.Finding, error) {
+	r, finding, err := verdict.Open(receipt.Ed25519{}, file)
+	if err == nil && r.Swarm() != c.Keeper.Roster().Swarm() {
+		err = errors.New("the verdict is about another swarm")
+	}
+	return finding, err
+}
+
+// admit checks a verdict file, and keeps it if it is the first of its kind.
+func (c *Court) admit(file []byte) error {
+	finding, err := c.check(file)
+	if err != nil {
+		return err
+	}
+	liar := c.Keeper.Roster().Members()[finding.Node].Name
+	name := fmt.Sprintf("%s-%s.verdict", liar, finding.Kind)
+	if _, known := c.findings()[name]; known {
+		return nil
+	}
+	if err = os.MkdirAll(c.Dir, 0o700); err == nil {
+		err = home.WriteFile(filepath.Join(c.Dir, name), file)
+	}
+	if err != nil {
+		return fmt.Errorf("keep a verdict: %w", err)
+	}
+	c.mu.Lock()
+	c.verdicts[name] = finding
+	c.mu.Unlock()
+	c.Log.Error("a node is convicted of lying", "liar", liar, "kind", finding.Kind, "lie", finding.Lie)
+	select {
+	case c.news <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+func (c *Court) findings() map[string]verdict.Finding {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.verdicts)
+}
+
+// Standing returns what is proved about the nodes, and what is only odd.
+func (c *Court) Standing() (convictions []*wire.Conviction, suspicions []*wire.Suspicion) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.verdicts {
+		convictions = append(convictions, &wire.Conviction{Node: uint32(f.Node), Kind: string(f.Kind)})
+	}
+	suspicions = slices.Clone(c.doubts)
+	for n := range c.ahead.Nodes() {
+		suspicions = append(suspicions, &wire.Suspicion{Node: uint32(n), Cause: wire.Suspicion_COUNTER})
+	}
+	return convictions, suspicions
+}
+
+// Report takes heads that somebody was given, to be held against the log.
+func (c *Court) Report(heads []*wire.Signed) {
+	const most = 1024
+	if !c.Keeper.Roster().Owners().Has(c.Self) || len(heads) > most ||
+		slices.ContainsFunc(heads, func(h *wire.Signed) bool { return h.SizeVT() > journal.MaxHead }) {
+		return
+	}
+	select {
+	case c.reports <- heads:
+	default:
+	}
+}
+
+// Heard takes a checked head from gossip, and the highest counter that an honest node
+// is known to have reached.
+func (c *Court) Heard(signed *wire.Signed, head *wire.Head, rank uint64) {
+	// No restart and no burst of work moves a counter this far.
+	const far = 1 << 40
+	c.Report([]*wire.Signed{signed})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	node := quorum.Only(quorum.Node(head.Node))
+	if c.ahead &^= node; head.Clock > rank && head.Clock-rank > far {
+		c.ahead |= node
+	}
+}

@@ -1,0 +1,256 @@
+package verdict
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// What an auditor remembers of one node.
+const (
+	maxIncarnations = 4
+	maxHeads        = 1 << 15 // of each incarnation
+	maxNames        = 1 << 16
+	maxReports      = 1 << 15
+	maxRun          = MaxFile - 1<<20
+
+	// A report that the log has not matched is suspect after withheldAfter, and then forgotten.
+	withheldAfter, forgetAfter = 30 * time.Second, 10 * time.Minute
+	// silentAfter is how many requests in a row a node must leave unanswered to be suspect.
+	silentAfter = 20
+	silentFor   = time.Minute
+)
+
+// Auditor follows one node's journal, as its batches reach the log. It is not safe
+// for concurrent use.
+type Auditor struct {
+	roster  *roster.Roster
+	checker *journal.Checker
+	node    quorum.Node
+	// recall returns a batch that was read before, or nil.
+	recall func(index uint64, at *wire.Position) *wire.Batch
+
+	tracks     []*track // the one that was read last comes last
+	acks       *simplelru.LRU[string, ack]
+	reports    []report // of heads that the log has not reached
+	silences   []silence
+	now        time.Duration // of the last shipment
+	blindUntil time.Duration // how long a batch that could not be replayed is held against the node
+	verdicts   []*wire.Verdict
+}
+
+// track is one incarnation.
+type track struct {
+	replay *replay // nil once it cannot go on
+	lied   bool
+	last   *wire.Head
+	heads  []*wire.Signed // up to last
+}
+
+// ack is the head that the node last acknowledged for a name.
+type ack struct {
+	mark             *wire.Mark
+	incarnation, seq uint64
+	index            uint64 // in the log
+	record           int
+}
+
+type report struct {
+	signed           *wire.Signed
+	incarnation, seq uint64
+	at               time.Duration
+}
+
+type silence struct {
+	count int
+	at    time.Duration
+}
+
+// NewAuditor returns the auditor of a node. Runs, from [Auditor.Runs], say how far an
+// earlier one had come. Recall is given the index that came with the batch.
+func NewAuditor(r *roster.Roster, checker *journal.Checker, node quorum.Node, runs []*wire.Run, recall func(index uint64, at *wire.Position) *wire.Batch) *Auditor {
+	acks, err := simplelru.NewLRU[string, ack](maxNames, nil)
+	if err != nil {
+		panic(err) // only for a size below one
+	}
+	a := &Auditor{roster: r, checker: checker, node: node, recall: recall, acks: acks, silences: make([]silence, r.Quorums().N())}
+	for _, run := range runs {
+		if p, last, err := replayRun(r, checker, run); err == nil && p.lie == nil && last.Node == uint32(node) {
+			signed := run.Anchor.GetHead()
+			if len(run.Batches) > 0 {
+				signed = run.Batches[len(run.Batches)-1].Head
+			}
+			a.tracks = append(a.tracks, &track{replay: p, last: last, heads: []*wire.Signed{signed}})
+		}
+	}
+	return a
+}
+
+// Runs returns what a later auditor needs to go on from here.
+func (a *Auditor) Runs() (runs []*wire.Run) {
+	for _, t := range a.tracks {
+		if t.replay != nil {
+			runs = append(runs, t.replay.run)
+		}
+	}
+	return runs
+}
+
+func (a *Auditor) find(incarnation uint64) int {
+	return slices.IndexFunc(a.tracks, func(t *track) bool { return t.last.Incarnation == incarnation })
+}
+
+func (a *Auditor) take() (verdicts []*wire.Verdict) {
+	verdicts, a.verdicts = a.verdicts, nil
+	return verdicts
+}
+
+// Read takes the shipment at an index of the log, and returns the verdicts that it
+// leads to. One that is not signed by the node is passed over.
+func (a *Auditor) Read(now time.Duration, index uint64, s *wire.Shipment) []*wire.Verdict {
+	a.now = now
+	var first wire.Head
+	if len(s.GetBatches()) == 0 || first.UnmarshalVTUnsafe(s.Batches[0].GetHead().GetBody()) != nil || first.Node != uint32(a.node) {
+		return nil
+	}
+	heads, err := journal.CheckShipment(a.roster, s)
+	if err != nil {
+		return nil
+	}
+	t := &track{replay: &replay{roster: a.roster, run: &wire.Run{}}, last: &wire.Head{Incarnation: first.Incarnation}}
+	if i := a.find(first.Incarnation); i >= 0 {
+		t = a.tracks[i]
+		a.tracks = slices.Delete(a.tracks, i, i+1)
+	}
+	a.tracks = append(a.tracks[max(0, len(a.tracks)+1-maxIncarnations):], t)
+	for i, head := range heads {
+		a.readBatch(t, index, head, s.Batches[i])
+	}
+	a.reports = slices.DeleteFunc(a.reports, func(r report) bool { return a.compare(r) || now-r.at > forgetAfter })
+	return a.take()
+}
+
+func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire.Batch) {
+	switch {
+	case head.Seq <= t.last.Seq:
+		a.compare(report{signed: batch.Head, incarnation: head.Incarnation, seq: head.Seq})
+		return
+	case head.Seq > t.last.Seq+1:
+		t.replay, t.heads = nil, nil
+	case len(t.heads) > 0 && !journal.Follows(t.heads[len(t.heads)-1], head):
+		a.verdicts = append(a.verdicts, fork(t.heads[len(t.heads)-1], batch.Head))
+		t.replay, t.lied = nil, true
+	}
+	t.last, t.heads = head, append(t.heads[max(0, len(t.heads)+1-maxHeads):], clone(batch.Head))
+	p := t.replay
+	if p == nil {
+		if !t.lied {
+			a.blindUntil = a.now + forgetAfter
+		}
+		return
+	}
+	p.onRecord, p.onRelease = func(e entry) { a.checkHead(index, e) }, a.countSilence
+	if err := p.read(head, batch); p.lie != nil {
+		a.verdicts = append(a.verdicts, &wire.Verdict{Evidence: &wire.Verdict_Run{Run: p.run}})
+		t.replay, t.lied = nil, true
+	} else if err != nil || p.size+len(p.run.State) > maxRun {
+		t.replay = nil
+	}
+}
+
+// clone lets go of the shipment or frame that a head points into.
+func clone(s *wire.Signed) *wire.Signed {
+	return &wire.Signed{Body: bytes.Clone(s.Body), Signature: bytes.Clone(s.Signature)}
+}
+
+// checkHead holds each head that the node gives against the last that it acknowledged.
+func (a *Auditor) checkHead(index uint64, e entry) {
+	if name, mark := acknowledged(e.Record); mark != nil && len(name) <= journal.MaxReply {
+		a.acks.Add(strings.Clone(name), ack{&wire.Mark{Version: mark.Version, Fence: mark.Fence}, e.head.Incarnation, e.head.Seq, index, e.index})
+		return
+	}
+	name := e.GetReply().GetName()
+	before, ok := a.acks.Peek(name)
+	if !ok || before.incarnation != e.head.Incarnation || !stale(e.GetReply(), before.mark) {
+		return
+	}
+	a.acks.Remove(name)
+	if batch := a.recall(before.index, &wire.Position{Node: e.head.Node, Incarnation: before.incarnation, Seq: before.seq}); before.record < len(batch.GetRecords()) {
+		a.verdicts = append(a.verdicts, pair(journal.ReceiptOf(batch, before.record), journal.ReceiptOf(e.batch, e.index)))
+	}
+}
+
+// Report takes a head that somebody says the node gave them, and returns the verdict
+// if the log has another in its place. Its signature is checked only then.
+func (a *Auditor) Report(now time.Duration, signed *wire.Signed) []*wire.Verdict {
+	var head wire.Head
+	if signed.SizeVT() > journal.MaxHead || head.UnmarshalVTUnsafe(signed.GetBody()) != nil || head.Node != uint32(a.node) {
+		return nil
+	}
+	if r := (report{signed, head.Incarnation, head.Seq, now}); !a.compare(r) {
+		a.reports = append(a.reports[max(0, len(a.reports)+1-maxReports):], r)
+	}
+	return a.take()
+}
+
+// compare reports whether the log has reached a head's position.
+func (a *Auditor) compare(r report) bool {
+	i := a.find(r.incarnation)
+	if i < 0 || r.seq > a.tracks[i].last.Seq {
+		return false
+	}
+	t := a.tracks[i]
+	if back := t.last.Seq - r.seq; back < uint64(len(t.heads)) && !t.lied {
+		if logged := t.heads[len(t.heads)-1-int(back)]; !bytes.Equal(logged.Body, r.signed.GetBody()) {
+			if _, err := a.checker.Head(r.signed); err == nil {
+				a.verdicts, t.lied = append(a.verdicts, fork(logged, r.signed)), true
+			}
+		}
+	}
+	return true
+}
+
+func (a *Auditor) countSilence(r *wire.Release) {
+	for _, t := range r.Timings {
+		if t.GetNode() >= uint32(len(a.silences)) {
+			continue
+		}
+		if s := &a.silences[t.GetNode()]; t.GetAnswered() == 0 {
+			s.count, s.at = s.count+1, a.now
+		} else {
+			s.count = 0
+		}
+	}
+}
+
+// Suspicions returns what is odd, about this node or those that its users speak of.
+func (a *Auditor) Suspicions(now time.Duration) (list []*wire.Suspicion) {
+	if now < a.blindUntil {
+		list = append(list, &wire.Suspicion{Node: uint32(a.node), Cause: wire.Suspicion_UNAUDITABLE})
+	}
+	// Time counts only while the log moves. A forged report is dropped, a few at a time.
+	for range 8 {
+		if len(a.reports) == 0 || a.now-a.reports[0].at < withheldAfter || now-a.reports[0].at > forgetAfter {
+			break
+		}
+		if _, err := a.checker.Head(a.reports[0].signed); err == nil {
+			list = append(list, &wire.Suspicion{Node: uint32(a.node), Cause: wire.Suspicion_WITHHELD})
+			break
+		}
+		a.reports = a.reports[1:]
+	}
+	for n, s := range a.silences {
+		if s.count >= silentAfter && now-s.at < silentFor {
+			list = append(list, &wire.Suspicion{Node: uint32(n), Cause: wire.Suspicion_SILENCE})
+		}
+	}
+	return list
+}

@@ -1,7 +1,6 @@
 package cheat
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 
@@ -17,13 +16,14 @@ import (
 type eavesdropper struct {
 	mu       sync.Mutex
 	requests map[lock.ID]*wire.Request
+	heads    map[string]*wire.Mark
 	waiting  []*wire.Reply // the first Wait of each request that has had no grant since
 }
 
 func idOf(r *wire.Reply) lock.ID { return lock.ID{Session: journal.Session(r.Session), Request: r.Id} }
 
 func eavesdrop(lie func(*eavesdropper, *wire.Reply)) access.Hooks {
-	e := &eavesdropper{requests: map[lock.ID]*wire.Request{}}
+	e := &eavesdropper{requests: map[lock.ID]*wire.Request{}, heads: map[string]*wire.Mark{}}
 	return access.Hooks{Hear: e.hear, Reply: func(r *wire.Reply, extra *wire.Extra) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -44,8 +44,18 @@ func (e *eavesdropper) hear(session journal.Session, messages []journal.Incoming
 			delete(e.requests, id)
 			e.stopWaiting(id)
 		}
+		var certificate wire.Certificate
+		if certificate.UnmarshalVT(in.Extra.GetCertificate()) == nil {
+			e.learn(in.Message.Name, certificate.Mark)
+		}
 	}
 	return true
+}
+
+func (e *eavesdropper) learn(name string, head *wire.Mark) {
+	if head.Compare(e.heads[name]) > 0 {
+		e.heads[name] = head
+	}
 }
 
 func (e *eavesdropper) stopWaiting(id lock.ID) (was bool) {
@@ -63,18 +73,20 @@ func (e *eavesdropper) suit(g *wire.Grant, id lock.ID) {
 	}
 }
 
-// doubleGrant tells everyone who should wait for a holder that they are in.
+// doubleGrant tells everyone who should wait for a holder that they are in. It keeps
+// its numbers rising and its heads fresh, so that this is its only lie.
 func doubleGrant() access.Hooks {
 	var last *wire.Grant
-	heads := map[string]*wire.Mark{}
+	var invented uint64
 	return eavesdrop(func(e *eavesdropper, r *wire.Reply) {
-		if last = cmp.Or(r.GetGrant(), last); history.HeadIn(r) != nil {
-			heads[r.Name] = history.HeadIn(r)
+		e.learn(r.Name, history.HeadIn(r))
+		if g := ownGrant(r); g != nil && !g.Renewal {
+			g.WriteNumber, last = g.WriteNumber+invented, g
 		}
 		if wait := r.GetWait(); wait.GetRival() != nil {
-			g := &wire.Grant{Serial: last.GetSerial() + wait.Stamp, Stamp: wait.Stamp, WriteNumber: last.GetWriteNumber() + 1, ReadNumber: last.GetReadNumber(), Head: heads[r.Name]}
+			g := &wire.Grant{Serial: last.GetSerial() + wait.Stamp, Stamp: wait.Stamp, WriteNumber: last.GetWriteNumber() + 1, ReadNumber: last.GetReadNumber(), Head: e.heads[r.Name]}
 			e.suit(g, idOf(r))
-			r.Kind, last = &wire.Reply_Grant{Grant: g}, g
+			r.Kind, last, invented = &wire.Reply_Grant{Grant: g}, g, invented+1
 		}
 	})
 }

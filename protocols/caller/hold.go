@@ -54,10 +54,9 @@ func (h *Hold) hear(e Event) {
 	c, now := h.call, h.call.now()
 	if e.Reply != nil && e.Reply.Id == h.attempt.ID() {
 		h.owed[e.Node], h.heard = 0, h.heard|quorum.Only(e.Node)
-		if !h.refused.note(e.Statement) {
-			c.examine(e)
-			h.attempt.Hear(now, e.Statement, e.Extra)
-		}
+		h.refused.note(e.Statement)
+		c.examine(e)
+		h.attempt.Hear(now, e.Statement, e.Extra)
 		if e.Reply.Share != nil && len(h.grants) < 4*len(h.owed) {
 			h.grants = append(h.grants, e)
 		}

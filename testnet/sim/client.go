@@ -145,6 +145,8 @@ func (c *client) Send(messages ...journal.Outgoing) {
 		c.w.sent(c, o.Message)
 		if o.Message.GetStore() != nil {
 			c.w.moment("store", c)
+		} else if o.Message.GetRequest().GetHeld() && c.hold != nil {
+			c.w.moment("renewal", c)
 		}
 	}
 	c.sender.Wrap(messages, func(n quorum.Node, frame *wire.ClientFrame) {

@@ -8,7 +8,7 @@ import (
 
 // ambush is a fault that waits for a delicate moment, which chance would rarely hit.
 type ambush struct {
-	moment string // entry or store
+	moment string // entry, renewal or store
 	after  int    // how many such moments to let pass
 	strike func(*client)
 }
@@ -31,6 +31,20 @@ func (w *world) dieWriting(c *client) {
 		}
 	}
 	w.after(2*w.network.delay(), c.kill)
+}
+
+// dieHearingLate holds up the answers to a holder's renewal, and kills it once it has them.
+func (w *world) dieHearingLate(c *client) {
+	for i := range c.routes {
+		c.routes[i].back.closed = true
+	}
+	w.log("the answers to %s are held up", c.name)
+	w.after(w.upTo(700*time.Millisecond), func() {
+		for i := range c.routes {
+			c.routes[i].back.open()
+		}
+		c.kill()
+	})
 }
 
 // strikeAt hits a client, or the nodes that it counts on, for no longer than that.

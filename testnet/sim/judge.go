@@ -97,7 +97,9 @@ func (w *world) entered(h *holding, inner *caller.Hold) *holding {
 		if h.Fence() <= w.fences[h.name] {
 			w.violate("G3", "%s entered %s with fence %d, after fence %d", h.client.name, h.name, h.Fence(), w.fences[h.name])
 		}
-		w.fences[h.name] = h.Fence()
+		if w.fences[h.name] = h.Fence(); h.Fence() > year2027+uint64((24*time.Hour).Microseconds()) {
+			w.violate("G3", "the fences of %s are being exhausted: %s entered with %d", h.name, h.client.name, h.Fence())
+		}
 	}
 	return h
 }

@@ -39,7 +39,7 @@ var plantedBugs = []struct{ name, file, right, wrong, caught string }{
 	},
 	{
 		"a rank taken as the highest stamp", "vclock/vclock.go",
-		"sorted[len(v)-1-quorum.System(len(v)).F()]", "sorted[len(v)-1]", "G2",
+		"sorted[len(v)-1-quorum.System(len(v)).F()]", "sorted[len(v)-1]", "G[23]",
 	},
 }
 

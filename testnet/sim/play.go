@@ -70,6 +70,9 @@ func (w *world) play() {
 		if w.chance(0.3) {
 			w.ambushes = append(w.ambushes, ambush{"store", w.rng.IntN(2), w.dieWriting})
 		}
+		if w.chance(0.15) {
+			w.ambushes = append(w.ambushes, ambush{"renewal", w.rng.IntN(2), w.dieHearingLate})
+		}
 	}
 	w.runUntil(length, func() bool { return false })
 

@@ -17,6 +17,7 @@ import (
 	"github.com/quorate/quorate/node/query"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/node/timing"
+	"github.com/quorate/quorate/node/witness"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -79,8 +80,9 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		return err
 	}
 	n.roles = roles
+	cosigner := &witness.Witness{Self: self, Key: n.key, Keeper: k, Store: n.store, Log: log}
 	if r.Owners().Has(self) {
-		roles.owner, err = owner.Start(owner.Config{Self: self, Host: n.host, Keeper: k, Store: n.store, Dir: n.dir, Log: log})
+		roles.owner, err = owner.Start(owner.Config{Self: self, Host: n.host, Keeper: k, Store: n.store, Dir: n.dir, Log: log, Witness: cosigner})
 	}
 	go func() {
 		err := service.Run(n.ctx)
@@ -92,6 +94,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	}
 	if roles.owner != nil {
 		n.host.Serve(swarm.OwnerProtocol, roles.owner.Serve)
+		n.host.Serve(swarm.LogProtocol, roles.owner.Answering(roles.owner.Prove))
 		n.host.Serve(swarm.TimingProtocol, roles.owner.Answering(func(q *owner.Inquiry) error { return timing.Answer(roles.owner, q) }))
 		queries := query.New(roles.owner)
 		roles.workers.Go(func() { queries.Run(n.ctx) })
@@ -103,6 +106,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	if roles.owner != nil {
 		roles.workers.Go(func() { judges.Audit(n.ctx, roles.owner) })
 	}
+	n.host.Serve(swarm.WitnessProtocol, cosigner.Serve)
 
 	shipper := &owner.Shipper{Self: self, Owner: roles.owner, Dialer: n.host.Dialer, Keeper: k, Journal: service.Journal, Log: log}
 	roles.workers.Go(func() { shipper.Run(n.ctx) })

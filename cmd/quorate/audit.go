@@ -34,7 +34,8 @@ func (a *app) audit() *cobra.Command {
 	flags.Func("since", "from `TIME` on: 2027-01-31, 2027-01-31T09:00:00Z, or 2h for that long ago", instant(&query.Since))
 	flags.Func("until", "before `TIME`", instant(&query.Until))
 	flags.BoolVar(&query.Follow, "follow", false, "go on printing operations as they reach the log")
-	return cli.Group("audit", "Read the audit log", log, a.auditTable(), a.auditSLA(), a.verdicts())
+	return cli.Group("audit", "Read the audit log", log, a.auditTable(), a.auditSLA(), a.verdicts(),
+		a.auditCheckpoint(), a.auditProve(), a.auditVerify(), a.auditArchive())
 }
 
 const auditHeader = "TIME USER OP NAME VERSION OUTCOME NODES DETAIL"

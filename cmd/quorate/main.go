@@ -30,7 +30,7 @@ func main() {
 	cobra.EnableCommandSorting = false
 	root := cli.Group("quorate", "Locks, secrets and files on machines that you do not fully trust",
 		a.put(), a.get(), a.ls(), a.rm(), a.history(), a.lock(), a.locks(), a.unlock(),
-		a.id(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.status(), a.audit())
+		a.id(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.status(), a.audit(), a.verify())
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")
 	flags.DurationVar(&a.timeout, "timeout", 0, "bound on all waiting, such as 30s")

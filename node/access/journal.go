@@ -1,9 +1,14 @@
 package access
 
 import (
+	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/journal"
@@ -17,20 +22,38 @@ const maxBacklog = 1 << 30
 var trimmedKey = []byte("tr")
 
 // Journal is the node's batches in the store, numbered through all incarnations.
-// One is kept until it is in the audit log and a checkpoint covers it.
+// One is kept until it is provably in the audit log and a checkpoint of the lock
+// state covers it.
 type Journal struct {
 	store *store.Store
 	log   *slog.Logger
 	// Urged receives when somebody may be waiting for the audit log to catch up.
 	Urged chan struct{}
 
-	mu      sync.Mutex
-	trimmed uint64 // the first batch that is still stored
-	shipped uint64 // the first that is not in the audit log
-	covered uint64 // the first that no checkpoint covers
-	next    uint64
-	backlog int64
-	last    journal.Sealed
+	deposited chan struct{} // receives when unproven has grown; never closed
+	shipping  sync.Mutex    // held through Ship
+
+	mu       sync.Mutex
+	trimmed  uint64 // the first batch that is still stored
+	proven   uint64 // the first that is not provably in the audit log
+	shipped  uint64 // the first that no owner has taken
+	covered  uint64 // the first that no checkpoint covers
+	next     uint64
+	backlog  int64
+	last     journal.Sealed
+	unproven []Deposit // oldest first
+	pending  int64     // their bytes
+}
+
+// Deposit is a shipment that an owner claims to have put in the audit log.
+type Deposit struct {
+	// Index is where, and Leaf is the hash that the log's tree must have there.
+	Index int64
+	Leaf  tlog.Hash
+
+	end  uint64 // the batch after its last
+	size int64
+	made time.Time
 }
 
 func batchKey(n uint64) []byte { return number([]byte{journalPrefix}, n) }
@@ -42,7 +65,7 @@ func openJournal(s *store.Store, log *slog.Logger, covered uint64, past *lock.Pa
 	if err := errors.Join(err, shippedErr); err != nil {
 		return nil, err
 	}
-	j := &Journal{store: s, log: log, Urged: make(chan struct{}, 1), trimmed: trimmed, shipped: shipped, covered: covered}
+	j := &Journal{store: s, log: log, Urged: make(chan struct{}, 1), deposited: make(chan struct{}, 1), trimmed: trimmed, proven: shipped, shipped: shipped, covered: covered}
 	for j.next = min(shipped, covered); ; j.next++ {
 		batch, size, err := j.read(j.next)
 		if errors.Is(err, store.ErrNotFound) {
@@ -103,25 +126,34 @@ func (j *Journal) Last() journal.Sealed {
 	return j.last
 }
 
-// Backlog returns the bytes that are not yet in the audit log.
+// Backlog returns the bytes that are not yet in the audit log. An owner's word
+// counts for that only while its proofs are not overdue.
 func (j *Journal) Backlog() int64 {
+	const overdue = 10 * time.Second
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if len(j.unproven) > 0 && time.Since(j.unproven[0].made) < overdue {
+		return j.backlog - j.pending
+	}
 	return j.backlog
 }
 
-func (j *Journal) urge() {
+func (j *Journal) urge() { nudge(j.Urged) }
+
+func nudge(c chan<- struct{}) {
 	select {
-	case j.Urged <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
 
-// Ship hands the next run of batches, if there is one, to send. Once send has put
-// it in the audit log, it may be forgotten. More says that others were waiting
-// behind it. Only one goroutine may call Ship.
-func (j *Journal) Ship(send func(*wire.Shipment) error) (more bool, err error) {
+// Ship hands the next run of batches, if there is one, to send, with the last one's
+// head. More says that others were waiting behind it. A restart ships again whatever
+// was not proven.
+func (j *Journal) Ship(send func(*wire.Shipment, *wire.Head) (Deposit, error)) (more bool, err error) {
 	const enough = 1 << 20
+	j.shipping.Lock()
+	defer j.shipping.Unlock()
 	j.mu.Lock()
 	end, next := j.shipped, j.next
 	j.mu.Unlock()
@@ -130,7 +162,7 @@ func (j *Journal) Ship(send func(*wire.Shipment) error) (more bool, err error) {
 	}
 	var shipment wire.Shipment
 	var size int
-	var incarnation uint64
+	var last *wire.Head
 	for ; end < next && size < enough; end++ {
 		batch, batchSize, err := j.read(end)
 		if err != nil {
@@ -140,37 +172,80 @@ func (j *Journal) Ship(send func(*wire.Shipment) error) (more bool, err error) {
 			end++
 			break
 		}
-		var head wire.Head
+		head := new(wire.Head)
 		if err := head.UnmarshalVTUnsafe(batch.Head.GetBody()); err != nil {
 			return false, err
 		}
-		if size > 0 && head.Incarnation != incarnation {
+		if size > 0 && head.Incarnation != last.Incarnation {
 			break
 		}
-		shipment.Batches, size, incarnation = append(shipment.Batches, batch), size+batchSize, head.Incarnation
+		shipment.Batches, size, last = append(shipment.Batches, batch), size+batchSize, head
 	}
+	var deposit Deposit
 	if size > 0 {
-		if err := send(&shipment); err != nil {
+		if deposit, err = send(&shipment, last); err != nil {
 			return false, err
 		}
 	}
-	return end < next, j.forget(end, size)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.shipped = end; size > 0 {
+		deposit.end, deposit.size, deposit.made = end, int64(size), time.Now()
+		j.unproven, j.pending = append(j.unproven, deposit), j.pending+deposit.size
+		nudge(j.deposited)
+	}
+	return end < next, nil
 }
 
-func (j *Journal) forget(shipped uint64, size int) error {
+// Unproven waits for deposits that lack a proof, and returns the oldest, up to a
+// limit; or none, if ctx ends. One goroutine may call it, Forget and Rewind.
+func (j *Journal) Unproven(ctx context.Context, limit int) []Deposit {
+	for {
+		j.mu.Lock()
+		deposits := slices.Clone(j.unproven[:min(len(j.unproven), limit)])
+		j.mu.Unlock()
+		if len(deposits) > 0 {
+			return deposits
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-j.deposited:
+		}
+	}
+}
+
+// Rewind has all that is not proven shipped again.
+func (j *Journal) Rewind() {
+	j.shipping.Lock()
+	defer j.shipping.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.shipped, j.unproven, j.pending = j.proven, nil, 0
+}
+
+// Forget lets go of that many of the oldest deposits, which are now proven.
+func (j *Journal) Forget(count int) error {
 	const maxDeletions = 20000
 	j.mu.Lock()
-	j.shipped, j.backlog = shipped, j.backlog-int64(size)
-	trimmed := min(shipped, j.covered, j.trimmed+maxDeletions)
+	for _, d := range j.unproven[:count] {
+		j.proven, j.backlog, j.pending = d.end, j.backlog-d.size, j.pending-d.size
+	}
+	j.unproven = j.unproven[count:]
+	proven, unneeded := j.proven, min(j.proven, j.covered)
 	j.mu.Unlock()
 
-	ops := []store.Op{{Key: shippedKey, Value: number(nil, shipped)}, {Key: trimmedKey, Value: number(nil, trimmed)}}
-	for n := j.trimmed; n < trimmed; n++ {
-		ops = append(ops, store.Op{Key: batchKey(n), Delete: true})
+	for {
+		trimmed := min(unneeded, j.trimmed+maxDeletions)
+		ops := []store.Op{{Key: shippedKey, Value: number(nil, proven)}, {Key: trimmedKey, Value: number(nil, trimmed)}}
+		for n := j.trimmed; n < trimmed; n++ {
+			ops = append(ops, store.Op{Key: batchKey(n), Delete: true})
+		}
+		if err := j.store.Write(ops...); err != nil {
+			return err
+		}
+		if j.trimmed = trimmed; trimmed == unneeded {
+			return nil
+		}
 	}
-	err := j.store.Write(ops...)
-	if err == nil {
-		j.trimmed = trimmed
-	}
-	return err
 }

@@ -10,12 +10,15 @@ import (
 
 // WriteFile replaces a file atomically and durably, with mode 0600.
 func WriteFile(path string, data []byte) error {
-	return place(path, data, (*renameio.PendingFile).CloseAtomicallyReplace)
+	return place(path, writing(data), (*renameio.PendingFile).CloseAtomicallyReplace)
 }
 
 // CreateFile is [WriteFile], but fails with [io/fs.ErrExist] rather than replace a file.
-func CreateFile(path string, data []byte) error {
-	return place(path, data, func(f *renameio.PendingFile) error {
+func CreateFile(path string, data []byte) error { return CreateFileWith(path, writing(data)) }
+
+// CreateFileWith is [CreateFile] for content that fill writes, and may read back.
+func CreateFileWith(path string, fill func(*os.File) error) error {
+	return place(path, fill, func(f *renameio.PendingFile) error {
 		if err := f.Sync(); err != nil {
 			return err
 		}
@@ -23,14 +26,21 @@ func CreateFile(path string, data []byte) error {
 	})
 }
 
-func place(path string, data []byte, commit func(*renameio.PendingFile) error) error {
+func writing(data []byte) func(*os.File) error {
+	return func(f *os.File) error {
+		_, err := f.Write(data)
+		return err
+	}
+}
+
+func place(path string, fill func(*os.File) error, commit func(*renameio.PendingFile) error) error {
 	// The temporary file stays beside the real one, so no secret touches another disk.
 	dir := filepath.Dir(path)
 	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return err
 	}
-	if _, err = f.Write(data); err == nil {
+	if err = fill(f.File); err == nil {
 		err = commit(f)
 	}
 	if err = errors.Join(err, f.Cleanup()); err != nil {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -18,8 +19,10 @@ import (
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/node/witness"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/transparency"
 )
 
 // Config is what an owner needs.
@@ -30,6 +33,8 @@ type Config struct {
 	Store  *store.Store
 	Dir    string // in which Raft makes a folder for its snapshots
 	Log    *slog.Logger
+	// Witness is the node's own. Its key also signs for the log.
+	Witness *witness.Witness
 }
 
 // Owner is one voter.
@@ -41,6 +46,13 @@ type Owner struct {
 	transport *raft.NetworkTransport
 	closing   context.Context
 	close     context.CancelFunc
+
+	tree    tree
+	stubbed *gauge // the first entry that archiving has not been through
+	tender  sync.WaitGroup
+
+	cosigning sync.Mutex // held while witnesses are asked
+	latest    transparency.Checkpoint
 }
 
 // Start joins the Raft group that the roster describes.
@@ -51,6 +63,7 @@ func Start(config Config) (*Owner, error) {
 		o.close()
 		return nil, fmt.Errorf("start Raft: %w", err)
 	}
+	o.tender.Go(o.tend)
 	return o, nil
 }
 
@@ -60,6 +73,13 @@ func (o *Owner) start() (err error) {
 		return err
 	}
 	if o.entries, err = o.Store.Raft(); err != nil {
+		return err
+	}
+	o.tree.store = o.Store
+	if o.tree.size, err = loadGauge(o.Store, sizeKey); err != nil {
+		return err
+	}
+	if o.stubbed, err = loadGauge(o.Store, stubbedKey); err != nil {
 		return err
 	}
 	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
@@ -93,7 +113,7 @@ func (o *Owner) start() (err error) {
 		err = raft.BootstrapCluster(c, o.entries, o.entries, snapshots, o.transport, voters)
 	}
 	if err == nil {
-		o.raft, err = raft.NewRaft(c, o.state, o.entries, o.entries, snapshots, o.transport)
+		o.raft, err = raft.NewRaft(c, o.state, o.entries, o.entries, snapshots, entriesOnly{o.transport})
 	}
 	if err != nil {
 		return errors.Join(err, o.transport.Close())
@@ -114,6 +134,7 @@ func (o *Owner) Leads() bool { return o != nil && o.raft.State() == raft.Leader 
 // Close leaves the group. Close the host first, or a frozen peer delays it.
 func (o *Owner) Close() error {
 	o.close()
+	o.tender.Wait()
 	return o.raft.Shutdown().Error()
 }
 

@@ -2,6 +2,7 @@ package owner
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
@@ -15,6 +16,8 @@ import (
 const (
 	requestTimeout = 10 * time.Second
 	maxUserRequest = 16 << 10
+	// maxShipment leaves room in a frame for an entry's proof.
+	maxShipment = wire.MaxFrame - 4<<10
 )
 
 // Serve answers one request, on a connection that has that key.
@@ -31,17 +34,28 @@ func (o *Owner) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 	if err != nil || request.UnmarshalVTUnsafe(body) != nil {
 		return
 	}
+	var answer wire.Encodable
 	switch kind := request.Kind.(type) {
 	case *wire.OwnerRequest_Shipment:
 		if err = fault.ErrDenied; isMember {
-			err = o.take(uint32(node), kind.Shipment)
+			var index int64
+			index, err = o.take(uint32(node), kind.Shipment)
+			answer = &wire.LogIndexes{Indexes: []int64{index}}
+		}
+	case *wire.OwnerRequest_Prove:
+		if err = fault.ErrDenied; isMember {
+			answer, err = o.include(kind.Prove.GetIndexes())
 		}
 	case *wire.OwnerRequest_Change:
 		err = o.order(kind.Change)
 	default:
-		err = errors.New("this node does not know the request: upgrade it")
+		err = errUnknownRequest
 	}
-	conclude(stream, &wire.Outcome{}, err)
+	outcome := new(wire.Outcome)
+	if err == nil && answer != nil {
+		outcome.Body = wire.Encode(answer)
+	}
+	conclude(stream, outcome, err)
 }
 
 // conclude sends the last outcome of a request.
@@ -63,34 +77,44 @@ func conclude(stream *swarm.Stream, outcome *wire.Outcome, err error) {
 	_ = stream.Send(outcome) // the sender asks again
 }
 
-var errNotLeader = errors.New("it does not lead the owners")
+var (
+	errNotLeader      = errors.New("it does not lead the owners")
+	errUnknownRequest = errors.New("this node does not know the request: upgrade it")
+)
 
 // propose returns once the entry is committed. After an error it may yet be, and
 // proposing it again does no harm.
-func (o *Owner) propose(entry *wire.Entry) error {
-	entry.Format = format
-	future := o.raft.Apply(wire.Encode(entry), requestTimeout)
+func (o *Owner) propose(entry *wire.Entry) (index int64, err error) {
+	future := o.raft.Apply(encodeEntry(entry), requestTimeout)
 	if future.Error() != nil {
-		return errNotLeader
+		return 0, errNotLeader
 	}
-	err, _ := future.Response().(error)
-	return err
+	err, _ = future.Response().(error)
+	return int64(future.Index()), err
+}
+
+// shipmentEntry is also how the node that ships knows what its leaf must be.
+func shipmentEntry(shipment *wire.Shipment, last *wire.Head) *wire.Entry {
+	return &wire.Entry{Position: journal.PositionOf(last), Shipment: wire.Encode(shipment)}
 }
 
 // take puts a node's own batches in the log.
-func (o *Owner) take(from uint32, shipment *wire.Shipment) error {
+func (o *Owner) take(from uint32, shipment *wire.Shipment) (index int64, err error) {
 	if !o.Leads() {
-		return errNotLeader
+		return 0, errNotLeader
+	}
+	if size := shipment.SizeVT(); size > maxShipment {
+		return 0, fmt.Errorf("the shipment has %d bytes, and the limit is %d", size, maxShipment)
 	}
 	heads, err := journal.CheckShipment(o.Keeper.Roster(), shipment)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	last := heads[len(heads)-1]
 	if last.Node != from {
-		return errors.New("the shipment is another node's")
+		return 0, errors.New("the shipment is another node's")
 	}
-	return o.propose(&wire.Entry{Position: journal.PositionOf(last), Shipment: wire.Encode(shipment)})
+	return o.propose(shipmentEntry(shipment, last))
 }
 
 // order puts a roster change in the log. Its signature is all the authority it needs.
@@ -106,7 +130,7 @@ func (o *Owner) order(change *wire.SignedChange) error {
 	// The nodes can have changes that the log lacks, if a corrupt owner claimed to
 	// have ordered them. Those go first, or no later one would ever fit.
 	for _, change := range next.Since(o.state.current().Epoch()) {
-		if err := o.propose(&wire.Entry{Change: change}); err != nil {
+		if _, err := o.propose(&wire.Entry{Change: change}); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/transparency"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -24,7 +25,7 @@ type incarnation struct {
 }
 
 // state is what the Raft log adds up to. The audit log is the Raft log itself, so
-// this holds only the roster and how far each journal has come.
+// this holds only the roster, and how far each journal and archiving have come.
 type state struct {
 	// ordered is told of each roster that the log leads to.
 	ordered func(*roster.Roster)
@@ -33,10 +34,17 @@ type state struct {
 	roster    *roster.Roster
 	positions map[incarnation]uint64
 	index     uint64
+	archived  int64 // the first entry that order does not cover
+	order     *wire.Signed
 	moved     chan struct{} // closed, and replaced, by each change
 }
 
 var _ raft.BatchingFSM = (*state)(nil)
+
+func encodeEntry(entry *wire.Entry) []byte {
+	entry.Format = format
+	return wire.Encode(entry)
+}
 
 func decodeEntry(data []byte) (*wire.Entry, error) {
 	entry := new(wire.Entry)
@@ -83,7 +91,19 @@ func (s *state) apply(data []byte) error {
 	if err != nil {
 		return err
 	}
-	if entry.Change != nil {
+	switch {
+	case entry.Archive != nil:
+		end, err := transparency.OpenOrder(s.roster, entry.Archive)
+		if err != nil {
+			return err
+		}
+		if uint64(end) > s.index {
+			return errors.New("the order to archive reaches beyond the log")
+		}
+		if end > s.archived {
+			s.archived, s.order = end, entry.Archive
+		}
+	case entry.Change != nil:
 		next, err := s.roster.Extend(entry.Change)
 		if err != nil {
 			return err
@@ -105,6 +125,12 @@ func (s *state) current() *roster.Roster {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.roster
+}
+
+func (s *state) archive() (end int64, order *wire.Signed) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.archived, s.order
 }
 
 // await waits until the log holds all the positions, or ctx ends. It returns the
@@ -135,7 +161,7 @@ func (s *state) await(ctx context.Context, positions []*wire.Position) (index ui
 func (s *state) Snapshot() (raft.FSMSnapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m := &wire.Snapshot{Changes: s.roster.Since(0), Index: s.index}
+	m := &wire.Snapshot{Changes: s.roster.Since(0), Index: s.index, Archive: s.order}
 	for of, seq := range s.positions {
 		m.Positions = append(m.Positions, &wire.Position{Node: of.node, Incarnation: of.id, Seq: seq})
 	}
@@ -155,6 +181,11 @@ func (s *state) Restore(from io.ReadCloser) error {
 		if next, err = s.roster.Extend(m.Changes...); err != nil {
 			return
 		}
+		var archived int64
+		if archived, err = transparency.OpenOrder(next, m.Archive); err != nil {
+			return
+		}
+		s.archived, s.order = archived, m.Archive
 		s.roster, s.index, s.positions = next, m.Index, map[incarnation]uint64{}
 		for _, p := range m.Positions {
 			s.reach(p)

@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/roster/rostertest"
+	"github.com/quorate/quorate/protocols/transparency"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -130,4 +131,22 @@ func FuzzRestore(f *testing.F) {
 		}
 		survivesASnapshot(t, s)
 	})
+}
+
+func TestOnlyAnAdminsOrderArchivesAndItSurvivesASnapshot(t *testing.T) {
+	s := begin(t)
+	order := func(user string, end int64) error {
+		return s.commit(encodeEntry(&wire.Entry{Archive: transparency.SignOrder(signed, rostertest.Key(user), end)}))
+	}
+	check(t, s.commit(changeEntry(signed.Since(1)[0])))
+	if order("alice", 1) == nil || order("admin", 4) == nil {
+		t.Error("a user's order was applied, or one beyond the log")
+	}
+	check(t, order("admin", 3))
+	check(t, order("admin", 2))
+	again := begin(t)
+	check(t, again.restore(s.encoded(t)))
+	if end, order := again.archive(); end != 3 || order == nil {
+		t.Errorf("the log is archived up to %d, by %v", end, order)
+	}
 }

@@ -27,6 +27,7 @@ type OwnerRequest struct {
 	//
 	//	*OwnerRequest_Change
 	//	*OwnerRequest_Shipment
+	//	*OwnerRequest_Prove
 	Kind          isOwnerRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -87,6 +88,15 @@ func (x *OwnerRequest) GetShipment() *Shipment {
 	return nil
 }
 
+func (x *OwnerRequest) GetProve() *LogIndexes {
+	if x != nil {
+		if x, ok := x.Kind.(*OwnerRequest_Prove); ok {
+			return x.Prove
+		}
+	}
+	return nil
+}
+
 type isOwnerRequest_Kind interface {
 	isOwnerRequest_Kind()
 }
@@ -96,12 +106,18 @@ type OwnerRequest_Change struct {
 }
 
 type OwnerRequest_Shipment struct {
-	Shipment *Shipment `protobuf:"bytes,3,opt,name=shipment,proto3,oneof"`
+	Shipment *Shipment `protobuf:"bytes,3,opt,name=shipment,proto3,oneof"` // answered with a LogIndexes that holds its place
+}
+
+type OwnerRequest_Prove struct {
+	Prove *LogIndexes `protobuf:"bytes,4,opt,name=prove,proto3,oneof"` // answered with LogInclusions
 }
 
 func (*OwnerRequest_Change) isOwnerRequest_Kind() {}
 
 func (*OwnerRequest_Shipment) isOwnerRequest_Kind() {}
+
+func (*OwnerRequest_Prove) isOwnerRequest_Kind() {}
 
 // Entry is one entry of the Raft log.
 type Entry struct {
@@ -110,6 +126,8 @@ type Entry struct {
 	Change        *SignedChange          `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
 	Position      *Position              `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"` // of the shipment's last batch
 	Shipment      []byte                 `protobuf:"bytes,4,opt,name=shipment,proto3" json:"shipment,omitempty"`
+	Archive       *Signed                `protobuf:"bytes,5,opt,name=archive,proto3" json:"archive,omitempty"`   // an ArchiveOrder
+	Archived      []byte                 `protobuf:"bytes,6,opt,name=archived,proto3" json:"archived,omitempty"` // in place of a shipment that was archived, the entry's leaf hash
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,12 +190,27 @@ func (x *Entry) GetShipment() []byte {
 	return nil
 }
 
+func (x *Entry) GetArchive() *Signed {
+	if x != nil {
+		return x.Archive
+	}
+	return nil
+}
+
+func (x *Entry) GetArchived() []byte {
+	if x != nil {
+		return x.Archived
+	}
+	return nil
+}
+
 // Snapshot is the owners' state, apart from the log itself.
 type Snapshot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Changes       []*SignedChange        `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
 	Positions     []*Position            `protobuf:"bytes,2,rep,name=positions,proto3" json:"positions,omitempty"`
 	Index         uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	Archive       *Signed                `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"` // the ArchiveOrder that reaches furthest
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -233,25 +266,36 @@ func (x *Snapshot) GetIndex() uint64 {
 	return 0
 }
 
+func (x *Snapshot) GetArchive() *Signed {
+	if x != nil {
+		return x.Archive
+	}
+	return nil
+}
+
 var File_owner_proto protoreflect.FileDescriptor
 
 const file_owner_proto_rawDesc = "" +
 	"\n" +
 	"\vowner.proto\x12\n" +
-	"quorate.v1\x1a\rjournal.proto\x1a\froster.proto\x1a\fstream.proto\"~\n" +
+	"quorate.v1\x1a\rjournal.proto\x1a\tlog.proto\x1a\rreceipt.proto\x1a\froster.proto\x1a\fstream.proto\"\xae\x01\n" +
 	"\fOwnerRequest\x122\n" +
 	"\x06change\x18\x02 \x01(\v2\x18.quorate.v1.SignedChangeH\x00R\x06change\x122\n" +
-	"\bshipment\x18\x03 \x01(\v2\x14.quorate.v1.ShipmentH\x00R\bshipmentB\x06\n" +
-	"\x04kind\"\x9f\x01\n" +
+	"\bshipment\x18\x03 \x01(\v2\x14.quorate.v1.ShipmentH\x00R\bshipment\x12.\n" +
+	"\x05prove\x18\x04 \x01(\v2\x16.quorate.v1.LogIndexesH\x00R\x05proveB\x06\n" +
+	"\x04kind\"\xe9\x01\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x120\n" +
 	"\x06change\x18\x02 \x01(\v2\x18.quorate.v1.SignedChangeR\x06change\x120\n" +
 	"\bposition\x18\x03 \x01(\v2\x14.quorate.v1.PositionR\bposition\x12\x1a\n" +
-	"\bshipment\x18\x04 \x01(\fR\bshipment\"\x88\x01\n" +
+	"\bshipment\x18\x04 \x01(\fR\bshipment\x12,\n" +
+	"\aarchive\x18\x05 \x01(\v2\x12.quorate.v1.SignedR\aarchive\x12\x1a\n" +
+	"\barchived\x18\x06 \x01(\fR\barchived\"\xb6\x01\n" +
 	"\bSnapshot\x122\n" +
 	"\achanges\x18\x01 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\x122\n" +
 	"\tpositions\x18\x02 \x03(\v2\x14.quorate.v1.PositionR\tpositions\x12\x14\n" +
-	"\x05index\x18\x03 \x01(\x04R\x05indexB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\x05index\x18\x03 \x01(\x04R\x05index\x12,\n" +
+	"\aarchive\x18\x04 \x01(\v2\x12.quorate.v1.SignedR\aarchiveB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_owner_proto_rawDescOnce sync.Once
@@ -272,20 +316,25 @@ var file_owner_proto_goTypes = []any{
 	(*Snapshot)(nil),     // 2: quorate.v1.Snapshot
 	(*SignedChange)(nil), // 3: quorate.v1.SignedChange
 	(*Shipment)(nil),     // 4: quorate.v1.Shipment
-	(*Position)(nil),     // 5: quorate.v1.Position
+	(*LogIndexes)(nil),   // 5: quorate.v1.LogIndexes
+	(*Position)(nil),     // 6: quorate.v1.Position
+	(*Signed)(nil),       // 7: quorate.v1.Signed
 }
 var file_owner_proto_depIdxs = []int32{
 	3, // 0: quorate.v1.OwnerRequest.change:type_name -> quorate.v1.SignedChange
 	4, // 1: quorate.v1.OwnerRequest.shipment:type_name -> quorate.v1.Shipment
-	3, // 2: quorate.v1.Entry.change:type_name -> quorate.v1.SignedChange
-	5, // 3: quorate.v1.Entry.position:type_name -> quorate.v1.Position
-	3, // 4: quorate.v1.Snapshot.changes:type_name -> quorate.v1.SignedChange
-	5, // 5: quorate.v1.Snapshot.positions:type_name -> quorate.v1.Position
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	5, // 2: quorate.v1.OwnerRequest.prove:type_name -> quorate.v1.LogIndexes
+	3, // 3: quorate.v1.Entry.change:type_name -> quorate.v1.SignedChange
+	6, // 4: quorate.v1.Entry.position:type_name -> quorate.v1.Position
+	7, // 5: quorate.v1.Entry.archive:type_name -> quorate.v1.Signed
+	3, // 6: quorate.v1.Snapshot.changes:type_name -> quorate.v1.SignedChange
+	6, // 7: quorate.v1.Snapshot.positions:type_name -> quorate.v1.Position
+	7, // 8: quorate.v1.Snapshot.archive:type_name -> quorate.v1.Signed
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_owner_proto_init() }
@@ -294,11 +343,14 @@ func file_owner_proto_init() {
 		return
 	}
 	file_journal_proto_init()
+	file_log_proto_init()
+	file_receipt_proto_init()
 	file_roster_proto_init()
 	file_stream_proto_init()
 	file_owner_proto_msgTypes[0].OneofWrappers = []any{
 		(*OwnerRequest_Change)(nil),
 		(*OwnerRequest_Shipment)(nil),
+		(*OwnerRequest_Prove)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

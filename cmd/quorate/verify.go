@@ -1,0 +1,131 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/cmd/internal/cli"
+	"github.com/quorate/quorate/node/client"
+	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/transparency"
+)
+
+// finding is what a file that passed has shown.
+type finding struct {
+	swarm string   // its id, in hex
+	lines []string // in plain words
+	json  any
+}
+
+// verifiers check each kind of file, by its first line. They are given the whole file.
+var verifiers = map[string]func(io.Reader) (finding, error){
+	transparency.ProofHeader:   logFinding(client.VerifyProof),
+	transparency.ArchiveHeader: logFinding(client.VerifyArchive),
+}
+
+func (a *app) verify() *cobra.Command {
+	return &cobra.Command{
+		Use: "verify FILE", Short: "Check a proof or an archive, with no network", Args: cli.Args(1, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			f, err := verifyFile(args[0])
+			if err == nil {
+				err = a.checkSwarm(args[0], f.swarm)
+			}
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return report(a, each(f.json), "", nil)
+			}
+			return report(a, each(append(f.lines, "It is about swarm "+f.swarm+".")...), "", func(line string) []string { return []string{line} })
+		},
+	}
+}
+
+// openInput opens a file that the user named.
+func openInput(path string) (*os.File, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.New(fault.ErrNotFound, "there is no file %s", path)
+	}
+	return file, err
+}
+
+func verifyFile(path string) (finding, error) {
+	const longestHeader = 64
+	file, err := openInput(path)
+	if err != nil {
+		return finding{}, err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	r := bufio.NewReader(file)
+	start, err := r.Peek(longestHeader)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return finding{}, err
+	}
+	header, _, _ := bytes.Cut(start, []byte("\n"))
+	verify, ok := verifiers[string(header)]
+	if strings.HasPrefix(string(header), transparency.OriginPrefix) {
+		return finding{}, fault.New(fault.ErrCorrupt, "%s is a checkpoint, which shows nothing without the log: run `quorate audit verify --since %[1]s`", path)
+	} else if !ok {
+		return finding{}, fault.New(fault.ErrCorrupt, "%s fails verification: its first line is not that of any file which quorate writes; see `quorate verify --help`", path)
+	}
+	f, err := verify(r)
+	if err != nil {
+		return finding{}, fmt.Errorf("%s fails verification: %w", path, err)
+	}
+	return f, nil
+}
+
+// checkSwarm holds a file against the home's swarm, since anyone can found another
+// and sign what they like in it.
+func (a *app) checkSwarm(path, swarm string) error {
+	own, err := a.ownSwarm()
+	switch {
+	case errors.Is(err, home.ErrNoSwarm):
+		say("warning: there is no home with a swarm to compare with, so check that %s is the id you expect; `quorate status --json` shows it to its users", swarm)
+		return nil
+	case err == nil && own != swarm:
+		return fault.New(fault.ErrCorrupt, "%s is about swarm %s, and this home belongs to swarm %s: to check it anyway, pass --home with an empty folder", path, swarm, own)
+	}
+	return err
+}
+
+func (a *app) ownSwarm() (string, error) {
+	h, err := home.Find(a.home)
+	if err != nil {
+		return "", errors.Join(home.ErrNoSwarm, err)
+	}
+	if h.Token() != "" {
+		invite, err := home.ParseToken(h.Token())
+		return fmt.Sprintf("%x", invite.Swarm), err
+	}
+	r, err := h.Roster()
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%x", r.Swarm()), nil
+}
+
+func logFinding(verify func(io.Reader) (client.Evidence, error)) func(io.Reader) (finding, error) {
+	return func(r io.Reader) (finding, error) {
+		e, err := verify(r)
+		entries := fmt.Sprintf("entries %d to %d are", e.First, e.Last)
+		if e.First == e.Last {
+			entries = fmt.Sprintf("entry %d is", e.First)
+		}
+		return finding{swarm: e.Swarm, json: e, lines: []string{
+			fmt.Sprintf("The %s is sound: %s in the audit log. Journal records: %d. Roster changes: %d.", e.Kind, entries, e.Records, e.Changes),
+			fmt.Sprintf("Its checkpoint has %d entries, and was cosigned by %s.", e.Size, strings.Join(e.Witnesses, ", ")),
+		}}, err
+	}
+}

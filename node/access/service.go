@@ -48,7 +48,8 @@ type Config struct {
 type Court interface {
 	// Report takes heads that other nodes gave a user. It must not block.
 	Report(heads []*wire.Signed)
-	Standing() ([]*wire.Conviction, []*wire.Suspicion)
+	// Describe adds what it knows to a status.
+	Describe(*wire.Status)
 }
 
 // Hooks are how a test makes a node lie. Each may be nil.

@@ -95,7 +95,7 @@ func (s *Service) sendStatus(c *session, ping uint64) {
 		Position: journal.PositionOf(s.Journal.Last().Head), Backlog: uint64(s.Journal.Backlog()),
 	}
 	if s.Court != nil && r.User(c.Key) != nil {
-		status.Convictions, status.Suspicions = s.Court.Standing()
+		s.Court.Describe(status)
 	}
 	c.send(r, &wire.NodeFrame{Status: status})
 }

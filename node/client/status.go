@@ -95,6 +95,8 @@ type NodeStatus struct {
 	Epoch   uint64 `json:"epoch"`
 	// Backlog is the bytes of its journal that are not yet in the audit log.
 	Backlog uint64 `json:"backlog"`
+	// Unaudited is the entries of the log that it has yet to replay for lies.
+	Unaudited uint64 `json:"unaudited"`
 }
 
 // Status is the state of the swarm, as far as its nodes tell the truth.
@@ -129,7 +131,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 }
 
 func (c *Client) report(answers survey) Status {
-	const worryingBacklog = 64 << 20
+	const worryingBacklog, worryingEntries = 64 << 20, 1000
 	r := c.roster.Load()
 	quorums := r.Quorums()
 	s := Status{Swarm: c.Swarm(), Epoch: uint64(r.Epoch()), Quorum: quorums.Q(), Liars: quorums.F(), Warnings: []string{}}
@@ -139,7 +141,7 @@ func (c *Client) report(answers survey) Status {
 	}
 	for n, m := range r.Members() {
 		a := answers[n]
-		node := NodeStatus{Name: m.Name, Address: m.Address, Owner: m.Owner, Leader: a.GetLeader(), Up: a != nil, Epoch: a.GetEpoch(), Backlog: a.GetBacklog()}
+		node := NodeStatus{Name: m.Name, Address: m.Address, Owner: m.Owner, Leader: a.GetLeader(), Up: a != nil, Epoch: a.GetEpoch(), Backlog: a.GetBacklog(), Unaudited: a.GetUnaudited()}
 		switch epoch := roster.Epoch(node.Epoch); {
 		case !node.Up:
 			node.Problem = c.caller.Outlook.Reason(quorum.Node(n))
@@ -148,6 +150,8 @@ func (c *Client) report(answers survey) Status {
 			warn("node %s has a different roster", m.Name)
 		case node.Backlog >= worryingBacklog:
 			warn("node %s has %d MiB of its journal waiting for the audit log", m.Name, node.Backlog>>20)
+		case node.Unaudited >= worryingEntries:
+			warn("node %s has yet to replay %d entries of the audit log, so a recent lie may be unnoticed", m.Name, node.Unaudited)
 		}
 		s.Nodes = append(s.Nodes, node)
 	}

@@ -56,9 +56,13 @@ func (c *Court) Audit(ctx context.Context, log Log) {
 	ticker := time.NewTicker(saveEvery)
 	defer ticker.Stop()
 	for {
+		// One entry at a time, so that a long backlog holds up nothing else.
 		last, moved := log.Applied()
-		a.read(ctx, last)
-		a.doubt()
+		if a.index < last {
+			a.readNext()
+			moved = atOnce
+		}
+		a.publish(last)
 		select {
 		case <-ctx.Done():
 			return
@@ -71,21 +75,23 @@ func (c *Court) Audit(ctx context.Context, log Log) {
 	}
 }
 
-func (a *audit) read(ctx context.Context, last uint64) {
-	for ; a.index < last && ctx.Err() == nil; a.index++ {
-		err := a.log.Scan(a.index+1, a.index+1, func(index uint64, s *wire.Shipment) error {
-			for _, auditor := range a.auditors {
-				a.convict(auditor.Read(clock.Now().Mono, index, s))
-			}
-			return nil
-		})
-		if err != nil {
-			a.Log.Error("the audit passes over an entry", "error", err)
+// atOnce is always ready.
+var atOnce = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+func (a *audit) readNext() {
+	a.index++
+	err := a.log.Scan(a.index, a.index, func(index uint64, s *wire.Shipment) error {
+		for _, auditor := range a.auditors {
+			a.convict(auditor.Read(clock.Now().Mono, index, s))
 		}
-		// A head is best compared while the auditor still remembers its neighbours.
-		for len(a.reports) > 0 {
-			a.compare(<-a.reports)
-		}
+		return nil
+	})
+	if err != nil {
+		a.Log.Error("the audit passes over an entry", "error", err)
 	}
 }
 
@@ -119,14 +125,14 @@ func (a *audit) recall(index uint64, at *wire.Position) (found *wire.Batch) {
 	return found
 }
 
-func (a *audit) doubt() {
+func (a *audit) publish(last uint64) {
 	var doubts []*wire.Suspicion
 	for _, auditor := range a.auditors {
 		doubts = append(doubts, auditor.Suspicions(clock.Now().Mono)...)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.doubts = doubts
+	a.doubts, a.unaudited = doubts, last-min(last, a.index)
 }
 
 func (a *audit) save() {

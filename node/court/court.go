@@ -44,10 +44,11 @@ type Court struct {
 	news    chan struct{}       // receives when there is a new verdict; never closed
 	reports chan []*wire.Signed // for the auditors; what does not fit is dropped
 
-	mu       sync.Mutex
-	verdicts map[string]verdict.Finding // by file name
-	ahead    quorum.Set                 // the nodes whose counters are far ahead
-	doubts   []*wire.Suspicion          // of the auditors
+	mu        sync.Mutex
+	verdicts  map[string]verdict.Finding // by file name
+	ahead     quorum.Set                 // the nodes whose counters are far ahead
+	doubts    []*wire.Suspicion          // of the auditors
+	unaudited uint64
 }
 
 // Open loads the verdicts that the node has.
@@ -114,18 +115,17 @@ func (c *Court) findings() map[string]verdict.Finding {
 	return maps.Clone(c.verdicts)
 }
 
-// Standing returns what is proved about the nodes, and what is only odd.
-func (c *Court) Standing() (convictions []*wire.Conviction, suspicions []*wire.Suspicion) {
+// Describe adds to a status what is proved about the nodes, and what is only odd.
+func (c *Court) Describe(s *wire.Status) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, f := range c.verdicts {
-		convictions = append(convictions, &wire.Conviction{Node: uint32(f.Node), Kind: string(f.Kind)})
+		s.Convictions = append(s.Convictions, &wire.Conviction{Node: uint32(f.Node), Kind: string(f.Kind)})
 	}
-	suspicions = slices.Clone(c.doubts)
+	s.Suspicions, s.Unaudited = slices.Clone(c.doubts), c.unaudited
 	for n := range c.ahead.Nodes() {
-		suspicions = append(suspicions, &wire.Suspicion{Node: uint32(n), Cause: wire.Suspicion_COUNTER})
+		s.Suspicions = append(s.Suspicions, &wire.Suspicion{Node: uint32(n), Cause: wire.Suspicion_COUNTER})
 	}
-	return convictions, suspicions
 }
 
 // Report takes heads that somebody was given, to be held against the log.

@@ -433,6 +433,7 @@ type Status struct {
 	Problem       string                 `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
 	Convictions   []*Conviction          `protobuf:"bytes,8,rep,name=convictions,proto3" json:"convictions,omitempty"`
 	Suspicions    []*Suspicion           `protobuf:"bytes,9,rep,name=suspicions,proto3" json:"suspicions,omitempty"`
+	Unaudited     uint64                 `protobuf:"varint,10,opt,name=unaudited,proto3" json:"unaudited,omitempty"` // entries of the log that its auditor has yet to replay
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -528,6 +529,13 @@ func (x *Status) GetSuspicions() []*Suspicion {
 		return x.Suspicions
 	}
 	return nil
+}
+
+func (x *Status) GetUnaudited() uint64 {
+	if x != nil {
+		return x.Unaudited
+	}
+	return 0
 }
 
 // Conviction says that the node has a verdict.
@@ -1021,7 +1029,7 @@ const file_stream_proto_rawDesc = "" +
 	"\x06record\x18\x01 \x01(\fR\x06record\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\fR\x04path\x12'\n" +
-	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\xb9\x02\n" +
+	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\xd7\x02\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04ping\x18\x01 \x01(\x04R\x04ping\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1033,7 +1041,9 @@ const file_stream_proto_rawDesc = "" +
 	"\vconvictions\x18\b \x03(\v2\x16.quorate.v1.ConvictionR\vconvictions\x125\n" +
 	"\n" +
 	"suspicions\x18\t \x03(\v2\x15.quorate.v1.SuspicionR\n" +
-	"suspicions\"4\n" +
+	"suspicions\x12\x1c\n" +
+	"\tunaudited\x18\n" +
+	" \x01(\x04R\tunaudited\"4\n" +
 	"\n" +
 	"Conviction\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x12\n" +

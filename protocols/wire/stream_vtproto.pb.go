@@ -342,6 +342,11 @@ func (m *Status) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Unaudited != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Unaudited))
+		i--
+		dAtA[i] = 0x50
+	}
 	if len(m.Suspicions) > 0 {
 		for iNdEx := len(m.Suspicions) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Suspicions[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -1016,6 +1021,9 @@ func (m *Status) SizeVT() (n int) {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.Unaudited != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Unaudited))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2243,6 +2251,25 @@ func (m *Status) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Unaudited", wireType)
+			}
+			m.Unaudited = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Unaudited |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -4346,6 +4373,25 @@ func (m *Status) UnmarshalVTUnsafe(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Unaudited", wireType)
+			}
+			m.Unaudited = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Unaudited |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

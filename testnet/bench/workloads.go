@@ -74,13 +74,16 @@ func (w workload) measure(ctx context.Context, net testnet.Net) ([]float64, erro
 	return figures, errors.Join(err, c.Close())
 }
 
-// keptUp fails if the figure was bought by letting the audit log fall behind.
+// keptUp fails if the figure was bought by letting the audit log, or its auditors, fall behind.
 func (s *session) keptUp(ctx context.Context) error {
-	const allowed = 8 << 20
+	const allowed, allowedEntries = 8 << 20, 20 // about a second's worth
 	status, err := s.Status(ctx)
 	for _, n := range status.Nodes {
 		if n.Backlog > allowed {
 			return fmt.Errorf("the audit log is %d MiB behind %s", n.Backlog>>20, n.Name)
+		}
+		if n.Unaudited > allowedEntries {
+			return fmt.Errorf("the auditor on %s is %d entries behind the log", n.Name, n.Unaudited)
 		}
 	}
 	return err

@@ -47,7 +47,7 @@ type Config struct {
 // Court is what a node knows about the honesty of the others.
 type Court interface {
 	// Report takes heads that other nodes gave a user. It must not block.
-	Report(heads []*wire.Signed)
+	Report(by string, heads []*wire.Signed)
 	// Describe adds what it knows to a status.
 	Describe(*wire.Status)
 }

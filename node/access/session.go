@@ -195,8 +195,8 @@ func (s *Service) handle(c *session, receiver *journal.Receiver, frame *wire.Cli
 		s.Journal.urge()
 		s.sendStatus(c, frame.Ping)
 	}
-	if len(frame.Heads) > 0 && s.Court != nil && s.Keeper.Roster().User(c.Key) != nil {
-		s.Court.Report(frame.Heads)
+	if user := s.Keeper.Roster().User(c.Key); len(frame.Heads) > 0 && s.Court != nil && user != nil {
+		s.Court.Report(user.Name, frame.Heads)
 	}
 	if frame.Envelope == nil {
 		return nil

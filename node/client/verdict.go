@@ -154,6 +154,7 @@ var suspicions = map[wire.Suspicion_Cause]string{
 	wire.Suspicion_SILENCE:     "users say that it is slow to answer, or does not",
 	wire.Suspicion_WITHHELD:    "a part of its journal that a user saw has not reached the audit log",
 	wire.Suspicion_UNAUDITABLE: "its journal cannot be replayed: it has a gap, or is of another release",
+	wire.Suspicion_STRANGER:    "it took a request from a key that never was a user's",
 }
 
 // standing sums up what the nodes say of each other. A conviction takes the word of

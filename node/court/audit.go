@@ -69,8 +69,8 @@ func (c *Court) Audit(ctx context.Context, log Log) {
 		case <-moved:
 		case <-ticker.C:
 			a.save()
-		case heads := <-c.reports:
-			a.compare(heads)
+		case r := <-c.reports:
+			a.compare(r)
 		}
 	}
 }
@@ -86,6 +86,7 @@ func (a *audit) readNext() {
 	a.index++
 	err := a.log.Scan(a.index, a.index, func(index uint64, s *wire.Shipment) error {
 		for _, auditor := range a.auditors {
+			auditor.SetRoster(a.Keeper.Roster())
 			a.convict(auditor.Read(clock.Now().Mono, index, s))
 		}
 		return nil
@@ -95,11 +96,11 @@ func (a *audit) readNext() {
 	}
 }
 
-func (a *audit) compare(heads []*wire.Signed) {
+func (a *audit) compare(r report) {
 	now := clock.Now().Mono
-	for _, head := range heads {
+	for _, head := range r.heads {
 		for _, auditor := range a.auditors {
-			a.convict(auditor.Report(now, head))
+			a.convict(auditor.Report(now, r.by, head))
 		}
 	}
 }

@@ -41,8 +41,8 @@ type Config struct {
 // concurrent use.
 type Court struct {
 	Config
-	news    chan struct{}       // receives when there is a new verdict; never closed
-	reports chan []*wire.Signed // for the auditors; what does not fit is dropped
+	news    chan struct{} // receives when there is a new verdict; never closed
+	reports chan report   // for the auditors; what does not fit is dropped
 
 	mu        sync.Mutex
 	verdicts  map[string]verdict.Finding // by file name
@@ -51,9 +51,14 @@ type Court struct {
 	unaudited uint64
 }
 
+type report struct {
+	by    string
+	heads []*wire.Signed
+}
+
 // Open loads the verdicts that the node has.
 func Open(config Config) (*Court, error) {
-	c := &Court{Config: config, news: make(chan struct{}, 1), reports: make(chan []*wire.Signed, 1024), verdicts: map[string]verdict.Finding{}}
+	c := &Court{Config: config, news: make(chan struct{}, 1), reports: make(chan report, 1024), verdicts: map[string]verdict.Finding{}}
 	files, err := os.ReadDir(c.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("load the verdicts: %w", err)
@@ -129,14 +134,14 @@ func (c *Court) Describe(s *wire.Status) {
 }
 
 // Report takes heads that somebody was given, to be held against the log.
-func (c *Court) Report(heads []*wire.Signed) {
+func (c *Court) Report(by string, heads []*wire.Signed) {
 	const most = 1024
 	if !c.Keeper.Roster().Owners().Has(c.Self) || len(heads) > most ||
 		slices.ContainsFunc(heads, func(h *wire.Signed) bool { return h.SizeVT() > journal.MaxHead }) {
 		return
 	}
 	select {
-	case c.reports <- heads:
+	case c.reports <- report{by, heads}:
 	default:
 	}
 }
@@ -146,7 +151,7 @@ func (c *Court) Report(heads []*wire.Signed) {
 func (c *Court) Heard(signed *wire.Signed, head *wire.Head, rank uint64) {
 	// No restart and no burst of work moves a counter this far.
 	const far = 1 << 40
-	c.Report([]*wire.Signed{signed})
+	c.Report("(gossip)", []*wire.Signed{signed})
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	node := quorum.Only(quorum.Node(head.Node))

@@ -7,8 +7,8 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// budget is the size at which a batch or a frame is full. It leaves room within
-// [wire.MaxFrame] for the largest record or answer.
+// budget is the size at which a frame is full. It leaves room within [wire.MaxFrame]
+// for the largest answer.
 const budget = 1 << 20
 
 // Output is what has piled up since the last batch. Its records, and all that the
@@ -67,7 +67,7 @@ type Delivery struct {
 func (o *Output) Seal(w *journal.Writer, wall int64) (batches []journal.Sealed, deliveries []Delivery) {
 	answers := o.answers
 	for first, end := 0, 0; first < len(o.records); first = end {
-		for size := 0; end < len(o.records) && size < budget; end++ {
+		for size := 0; end < len(o.records) && size < journal.FullBatch; end++ {
 			size += len(o.records[end])
 		}
 		sealed := w.Seal(o.records[first:end], o.Clock, wall, o.epoch, end < len(o.records))

@@ -80,6 +80,8 @@ func search(reader string, query *wire.Query, entries []entry) (lines []string, 
 func TestLines(t *testing.T) {
 	disguised, renewal, padded := share(1), grant(wire.Action_LOCK, 7), share(1)
 	renewal.GetGrant().Renewal, padded.Name = true, strings.Repeat("x", 1<<20)
+	regrouped := grant(wire.Action_LOCK, 7)
+	regrouped.GetGrant().Group = "readers"
 	disguised.Action = wire.Action_LOCK
 	for _, c := range []struct {
 		name    string
@@ -96,6 +98,7 @@ func TestLines(t *testing.T) {
 		{"one node's denial hides nothing", [][]entry{on(denial(), 1, 1), on(share(1), 1, 2, 3, 4)}, "read prod/x v1 ok n2,n3,n4"},
 		{"a write", [][]entry{on(grant(wire.Action_WRITE, 7), 1, 1, 2, 3, 4), on(stored(), 1, 1, 2, 3)}, "write prod/x v2 ok n1,n2,n3"},
 		{"a conflict", [][]entry{on(grant(wire.Action_WRITE, 7), 1, 1, 2, 3)}, "write prod/x v0 unchanged n1,n2,n3"},
+		{"a liar's detail", [][]entry{on(grant(wire.Action_LOCK, 7), 1, 1, 2, 3), on(regrouped, 1, 4)}, "lock prod/x v0 ok n1,n2,n3,n4"},
 		{"a renewed lock", [][]entry{on(grant(wire.Action_LOCK, 7), 1, 1, 2, 3), on(renewal, 500, 1, 2, 3)}, "lock prod/x v0 ok n1,n2,n3"},
 	} {
 		t.Run(c.name, rapid.MakeCheck(func(t *rapid.T) {
@@ -160,4 +163,15 @@ func FuzzSearch(f *testing.F) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	})
+}
+
+func TestALiarsClockMovesNoLineOutOfAPeriod(t *testing.T) {
+	for _, honest := range [][]entry{on(denial(), 1000, 1, 2, 3), on(share(1), 1000, 1), on(share(1), 1000, 1, 2)} {
+		for _, lie := range []int64{1, 99999} {
+			got, err := search("admin", &wire.Query{Since: 900e6, Until: 1100e6}, slices.Concat(honest, on(share(1), lie, 4)))
+			if err != nil || len(got) != 1 {
+				t.Errorf("with the liar at %d s, got %q, %v", lie, got, err)
+			}
+		}
+	}
 }

@@ -38,11 +38,11 @@ type sighting struct {
 	wall           int64
 	place          Place
 	clock, epoch   uint64
+	detail         string // the group of a shared lock, or the key of a marker
 }
 
 type operation struct {
 	op, name, user string
-	detail         string        // the group of a shared lock, or the key of a marker
 	right          roster.Rights // that was missing
 	sightings      []sighting    // in the order of the log
 }
@@ -51,9 +51,9 @@ type operation struct {
 func (o *operation) note(r *wire.Row, seen sighting) {
 	o.right = cmp.Or(o.right, roster.Rights(r.Right))
 	if r.Group != "" {
-		o.detail = "group " + r.Group
+		seen.detail = "group " + r.Group
 	} else if r.Once != "" {
-		o.detail = "key " + r.Once
+		seen.detail = "key " + r.Once
 	}
 	if !slices.ContainsFunc(o.sightings, func(had sighting) bool {
 		return had.node == seen.node && had.stage >= seen.stage && (seen.stage < done || had.version == seen.version && had.fence == seen.fence)
@@ -94,12 +94,11 @@ func (o *operation) nodes(match func(sighting) bool) (nodes quorum.Set) {
 // what most of them say, and returns those nodes too.
 func (o *operation) furthest(top stage) (l *wire.Line, most quorum.Set) {
 	l = &wire.Line{Op: o.op, Name: o.name, User: o.user, Outcome: Incomplete}
-	var times []int64
 	for _, s := range o.sightings {
 		if s.stage != top {
 			continue
 		}
-		times, l.Nodes = append(times, s.wall), l.Nodes|uint64(quorum.Only(s.node))
+		l.Nodes |= uint64(quorum.Only(s.node))
 		if s.version != 0 && !slices.Contains(l.OtherVersions, s.version) {
 			l.OtherVersions = append(l.OtherVersions, s.version)
 		}
@@ -113,20 +112,56 @@ func (o *operation) furthest(top stage) (l *wire.Line, most quorum.Set) {
 	}
 	l.OtherVersions = slices.DeleteFunc(l.OtherVersions, func(v uint64) bool { return v == l.Version })
 	slices.Sort(l.OtherVersions)
-	slices.Sort(times)
-	l.Time = times[len(times)/2]
 	return l, most
+}
+
+func (o *operation) top() stage {
+	return slices.MaxFunc(o.sightings, func(a, b sighting) int { return cmp.Compare(a.stage, b.stage) }).stage
+}
+
+// times returns, in order, when the operation may have happened. If 2f+1 nodes saw it
+// get furthest, their median is an honest node's time. Otherwise any node's may be, and
+// a liar must not be able to move the line out of a period.
+func (o *operation) times(quorums quorum.System) []int64 {
+	var atTop, all []int64
+	for n := range o.nodes(func(sighting) bool { return true }).Nodes() {
+		furthest := sighting{node: quorum.MaxNodes}
+		for _, s := range o.sightings {
+			if s.node == n && (furthest.node != n || s.stage > furthest.stage) {
+				furthest = s
+			}
+		}
+		if all = append(all, furthest.wall); furthest.stage == o.top() {
+			atTop = append(atTop, furthest.wall)
+		}
+	}
+	if slices.Sort(atTop); len(atTop) > 2*quorums.F() {
+		return atTop[len(atTop)/2:][:1]
+	}
+	slices.Sort(all)
+	return all
+}
+
+// detail returns what the most of those nodes say of it.
+func (o *operation) detail(among quorum.Set) (detail string) {
+	most := 0
+	for _, s := range o.sightings {
+		if count := (among & o.nodes(func(t sighting) bool { return t.stage == done && t.detail == s.detail })).Len(); count > most {
+			detail, most = s.detail, count
+		}
+	}
+	return detail
 }
 
 func (o *operation) line(r *roster.Roster) *wire.Line {
 	quorums := r.Quorums()
 	at := func(st stage) quorum.Set { return o.nodes(func(s sighting) bool { return s.stage == st }) }
-	top := slices.MaxFunc(o.sightings, func(a, b sighting) int { return cmp.Compare(a.stage, b.stage) }).stage
+	top, times := o.top(), o.times(quorums)
 	l, most := o.furthest(top)
-	l.Index = o.reached(top, quorums.All(), 1)
+	l.Time, l.Index = times[len(times)/2], o.reached(top, quorums.All(), 1)
 	switch {
 	case top == done && quorums.IsQuorum(most):
-		l.Outcome, l.Detail, l.Index = OK, o.detail, o.reached(done, most, quorums.Q())
+		l.Outcome, l.Detail, l.Index = OK, o.detail(most), o.reached(done, most, quorums.Q())
 	case top == denied || quorums.Blocks(at(denied)):
 		l.Outcome, l.Detail, l.Nodes = Denied, "lacks the "+o.right.String()+" right", uint64(at(denied)|at(done))
 		// A node that had not heard of a revocation. Even its one share must show.

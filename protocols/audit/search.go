@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -78,8 +79,8 @@ func (s *Search) wants(op, name, user string) bool {
 		(q.Scope == "" || names.Covers(q.Scope, cmp.Or(name, names.Everything))) && s.reader.Sees(name)
 }
 
-func (s *Search) inPeriod(l *wire.Line) bool {
-	return l.Time >= s.query.Since && (s.query.Until == 0 || l.Time < s.query.Until)
+func (s *Search) inPeriod(wall int64) bool {
+	return wall >= s.query.Since && (s.query.Until == 0 || wall < s.query.Until)
 }
 
 // Wants reports whether a row bears on the answer.
@@ -133,7 +134,7 @@ func (s *Search) Lines(visit func(*wire.Line) error) error {
 	changesUpTo := func(epoch uint64) error {
 		for s.at.Epoch < min(epoch, uint64(len(changes))) {
 			l := changes[s.at.Epoch]
-			if s.at.Epoch++; s.wants(l.Op, l.Name, l.User) && s.inPeriod(l) {
+			if s.at.Epoch++; s.wants(l.Op, l.Name, l.User) && s.inPeriod(l.Time) {
 				if err := visit(l); err != nil {
 					return err
 				}
@@ -197,7 +198,7 @@ func (s *Search) enqueue(o *operation) error {
 	p := o.placed(r, round.Horizon)
 	// Only a line that further records cannot change may go a round early.
 	switch l := p.Line; {
-	case l.Index <= previous.GetIndex(), l.Index > round.Index && l.Outcome != OK, !s.inPeriod(l), left(p, round.Passed):
+	case l.Index <= previous.GetIndex(), l.Index > round.Index && l.Outcome != OK, !slices.ContainsFunc(o.times(r.Quorums()), s.inPeriod), left(p, round.Passed):
 		return nil
 	case l.Index <= previous.GetHorizon() && l.Outcome == OK && left(o.placed(r, previous.Horizon), previous.Passed):
 		return nil

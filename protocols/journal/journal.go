@@ -14,6 +14,10 @@ import (
 // Format is the version of the journal's encoding.
 const Format = 1
 
+// FullBatch is the bytes of records at which a batch is full. Only a full one may
+// leave the rest of an input to the next.
+const FullBatch = 1 << 20
+
 const headPurpose receipt.Purpose = "journal head"
 
 // Writer seals the batches of one incarnation of one node.

@@ -164,7 +164,10 @@ func (t *Table) Request(p Party, r *wire.Request, proof *Proof) error {
 			t.Observe(r.Rank) // whoever asks from now on is stamped, and ranked, later
 		}
 	}
-	e.Party, e.request = p, r
+	// A copy, without the unknown fields that the user may have padded it with.
+	e.Party, e.request = p, &wire.Request{
+		Groups: r.Groups, LeaseMs: r.LeaseMs, Fence: r.Fence, Round: r.Round, Rank: r.Rank, Held: r.Held, Content: r.Content, Durable: r.Durable,
+	}
 	t.extend(e)
 	if e.grant != nil && !e.grant.Durable && !serves(r.Groups, e.grant.Group) {
 		t.end(e, false) // narrowed to another group, so the client has let this grant go

@@ -2,12 +2,14 @@ package verdict
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -19,10 +21,11 @@ const (
 	maxIncarnations = 4
 	maxHeads        = 1 << 15 // of each incarnation
 	maxNames        = 1 << 16
-	maxReports      = 1 << 15
-	maxRun          = MaxFile - 1<<20
+	maxReports      = 1 << 13 // from each reporter
+	// longAgo is how many batches back no honest client's report lies.
+	longAgo = 1 << 12
 
-	// A report that the log has not matched is suspect after withheldAfter, and then forgotten.
+	// A report that the log has not matched is suspect after withheldAfter.
 	withheldAfter, forgetAfter = 30 * time.Second, 10 * time.Minute
 	// silentAfter is how many requests in a row a node must leave unanswered to be suspect.
 	silentAfter = 20
@@ -38,13 +41,13 @@ type Auditor struct {
 	// recall returns a batch that was read before, or nil.
 	recall func(index uint64, at *wire.Position) *wire.Batch
 
-	tracks     []*track // the one that was read last comes last
-	acks       *simplelru.LRU[string, ack]
-	reports    []report // of heads that the log has not reached
-	silences   []silence
-	now        time.Duration // of the last shipment
-	blindUntil time.Duration // how long a batch that could not be replayed is held against the node
-	verdicts   []*wire.Verdict
+	tracks    []*track // the one that was read last comes last
+	acks      *simplelru.LRU[string, ack]
+	reporters map[string]*reporter
+	silences  []silence
+	now       time.Duration                          // of the last shipment
+	doubts    map[wire.Suspicion_Cause]time.Duration // until when each is held against the node
+	verdicts  []*wire.Verdict
 }
 
 // track is one incarnation.
@@ -63,12 +66,6 @@ type ack struct {
 	record           int
 }
 
-type report struct {
-	signed           *wire.Signed
-	incarnation, seq uint64
-	at               time.Duration
-}
-
 type silence struct {
 	count int
 	at    time.Duration
@@ -81,7 +78,10 @@ func NewAuditor(r *roster.Roster, checker *journal.Checker, node quorum.Node, ru
 	if err != nil {
 		panic(err) // only for a size below one
 	}
-	a := &Auditor{roster: r, checker: checker, node: node, recall: recall, acks: acks, silences: make([]silence, r.Quorums().N())}
+	a := &Auditor{
+		roster: r, checker: checker, node: node, recall: recall, acks: acks, silences: make([]silence, r.Quorums().N()),
+		reporters: map[string]*reporter{}, doubts: map[wire.Suspicion_Cause]time.Duration{},
+	}
 	for _, run := range runs {
 		if p, last, err := replayRun(r, checker, run); err == nil && p.lie == nil && last.Node == uint32(node) {
 			signed := run.Anchor.GetHead()
@@ -97,12 +97,17 @@ func NewAuditor(r *roster.Roster, checker *journal.Checker, node quorum.Node, ru
 // Runs returns what a later auditor needs to go on from here.
 func (a *Auditor) Runs() (runs []*wire.Run) {
 	for _, t := range a.tracks {
-		if t.replay != nil {
+		if t.replay != nil && t.replay.run != nil {
 			runs = append(runs, t.replay.run)
 		}
 	}
 	return runs
 }
+
+// SetRoster moves to a later roster.
+func (a *Auditor) SetRoster(r *roster.Roster) { a.roster = r }
+
+func (a *Auditor) doubt(cause wire.Suspicion_Cause) { a.doubts[cause] = a.now + forgetAfter }
 
 func (a *Auditor) find(incarnation uint64) int {
 	return slices.IndexFunc(a.tracks, func(t *track) bool { return t.last.Incarnation == incarnation })
@@ -134,14 +139,14 @@ func (a *Auditor) Read(now time.Duration, index uint64, s *wire.Shipment) []*wir
 	for i, head := range heads {
 		a.readBatch(t, index, head, s.Batches[i])
 	}
-	a.reports = slices.DeleteFunc(a.reports, func(r report) bool { return a.compare(r) || now-r.at > forgetAfter })
+	a.review()
 	return a.take()
 }
 
 func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire.Batch) {
 	switch {
 	case head.Seq <= t.last.Seq:
-		a.compare(report{signed: batch.Head, incarnation: head.Incarnation, seq: head.Seq})
+		a.compare(&reporter{}, report{signed: batch.Head, incarnation: head.Incarnation, seq: head.Seq}, false)
 		return
 	case head.Seq > t.last.Seq+1:
 		t.replay, t.heads = nil, nil
@@ -153,16 +158,17 @@ func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire
 	p := t.replay
 	if p == nil {
 		if !t.lied {
-			a.blindUntil = a.now + forgetAfter
+			a.doubt(wire.Suspicion_UNAUDITABLE)
 		}
 		return
 	}
-	p.onRecord, p.onRelease = func(e entry) { a.checkHead(index, e) }, a.countSilence
-	if err := p.read(head, batch); p.lie != nil {
+	p.onRecord, p.onMessage = func(e entry) { a.checkHead(index, e) }, a.checkMessage
+	if err := p.read(head, batch); p.lie != nil && p.run != nil {
 		a.verdicts = append(a.verdicts, &wire.Verdict{Evidence: &wire.Verdict_Run{Run: p.run}})
 		t.replay, t.lied = nil, true
-	} else if err != nil || p.size+len(p.run.State) > maxRun {
+	} else if err != nil || p.lie != nil {
 		t.replay = nil
+		a.doubt(wire.Suspicion_UNAUDITABLE)
 	}
 }
 
@@ -174,6 +180,9 @@ func clone(s *wire.Signed) *wire.Signed {
 // checkHead holds each head that the node gives against the last that it acknowledged.
 func (a *Auditor) checkHead(index uint64, e entry) {
 	if name, mark := acknowledged(e.Record); mark != nil && len(name) <= journal.MaxReply {
+		if before, ok := a.acks.Get(name); ok && before.incarnation == e.head.Incarnation && mark.Compare(before.mark) <= 0 {
+			return
+		}
 		a.acks.Add(strings.Clone(name), ack{&wire.Mark{Version: mark.Version, Fence: mark.Fence}, e.head.Incarnation, e.head.Seq, index, e.index})
 		return
 	}
@@ -188,64 +197,34 @@ func (a *Auditor) checkHead(index uint64, e entry) {
 	}
 }
 
-// Report takes a head that somebody says the node gave them, and returns the verdict
-// if the log has another in its place. Its signature is checked only then.
-func (a *Auditor) Report(now time.Duration, signed *wire.Signed) []*wire.Verdict {
-	var head wire.Head
-	if signed.SizeVT() > journal.MaxHead || head.UnmarshalVTUnsafe(signed.GetBody()) != nil || head.Node != uint32(a.node) {
-		return nil
-	}
-	if r := (report{signed, head.Incarnation, head.Seq, now}); !a.compare(r) {
-		a.reports = append(a.reports[max(0, len(a.reports)+1-maxReports):], r)
-	}
-	return a.take()
-}
-
-// compare reports whether the log has reached a head's position.
-func (a *Auditor) compare(r report) bool {
-	i := a.find(r.incarnation)
-	if i < 0 || r.seq > a.tracks[i].last.Seq {
-		return false
-	}
-	t := a.tracks[i]
-	if back := t.last.Seq - r.seq; back < uint64(len(t.heads)) && !t.lied {
-		if logged := t.heads[len(t.heads)-1-int(back)]; !bytes.Equal(logged.Body, r.signed.GetBody()) {
-			if _, err := a.checker.Head(r.signed); err == nil {
-				a.verdicts, t.lied = append(a.verdicts, fork(logged, r.signed)), true
-			}
+// checkMessage looks at who sent a request that the node took, or a release.
+func (a *Auditor) checkMessage(at *wire.Head, user receipt.PublicKey, m *wire.Message) {
+	if a.roster.NameOf(user) == roster.Stranger {
+		if m.GetRequest() != nil && at.Epoch <= uint64(a.roster.Epoch()) {
+			a.doubt(wire.Suspicion_STRANGER)
 		}
+		return
 	}
-	return true
-}
-
-func (a *Auditor) countSilence(r *wire.Release) {
-	for _, t := range r.Timings {
-		if t.GetNode() >= uint32(len(a.silences)) {
+	var counted quorum.Set
+	for _, t := range m.GetRelease().GetTimings() {
+		n := quorum.Node(t.GetNode())
+		if !(a.roster.Quorums().All() &^ counted).Has(n) {
 			continue
 		}
-		if s := &a.silences[t.GetNode()]; t.GetAnswered() == 0 {
-			s.count, s.at = s.count+1, a.now
+		if counted |= quorum.Only(n); t.GetAnswered() == 0 {
+			a.silences[n] = silence{a.silences[n].count + 1, a.now}
 		} else {
-			s.count = 0
+			a.silences[n].count = 0
 		}
 	}
 }
 
 // Suspicions returns what is odd, about this node or those that its users speak of.
 func (a *Auditor) Suspicions(now time.Duration) (list []*wire.Suspicion) {
-	if now < a.blindUntil {
-		list = append(list, &wire.Suspicion{Node: uint32(a.node), Cause: wire.Suspicion_UNAUDITABLE})
-	}
-	// Time counts only while the log moves. A forged report is dropped, a few at a time.
-	for range 8 {
-		if len(a.reports) == 0 || a.now-a.reports[0].at < withheldAfter || now-a.reports[0].at > forgetAfter {
-			break
+	for _, cause := range slices.Sorted(maps.Keys(a.doubts)) {
+		if now < a.doubts[cause] {
+			list = append(list, &wire.Suspicion{Node: uint32(a.node), Cause: cause})
 		}
-		if _, err := a.checker.Head(a.reports[0].signed); err == nil {
-			list = append(list, &wire.Suspicion{Node: uint32(a.node), Cause: wire.Suspicion_WITHHELD})
-			break
-		}
-		a.reports = a.reports[1:]
 	}
 	for n, s := range a.silences {
 		if s.count >= silentAfter && now-s.at < silentFor {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/roster"
@@ -13,7 +14,17 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-var errOtherRules = errors.New("the node decides by the rules of another release")
+const (
+	// maxRun leaves room in a verdict file for the genesis.
+	maxRun = MaxFile - 1<<20
+	// maxUnfinished is how many records may wait for the end of their input.
+	maxUnfinished = 1 << 18
+)
+
+var (
+	errOtherRules = errors.New("the node decides by the rules of another release")
+	errEndless    = errors.New("one input leads to more records than can be replayed")
+)
 
 // entry is one record, and where it stands.
 type entry struct {
@@ -31,12 +42,12 @@ type replay struct {
 	roster  *roster.Roster
 	table   *lock.Table // nil before the start
 	anchors lock.Anchors
-	// run leads from the last anchor to here.
+	// run leads from the last anchor to here. It is nil while that is too far for a verdict.
 	run  *wire.Run
 	size int // of its batches
-	// onRecord and onRelease, if set, see what passes.
+	// These, if set, see each record, and each request or release that was acted on.
 	onRecord  func(entry)
-	onRelease func(*wire.Release)
+	onMessage func(at *wire.Head, user receipt.PublicKey, m *wire.Message)
 
 	unfinished []entry // of batches that have more to come
 	input      entry
@@ -103,7 +114,20 @@ func checkRun(r *roster.Roster, checker *journal.Checker, run *wire.Run) (Findin
 // read takes the next batch, which was checked against its head. After it, p.lie says
 // whether p.run is a verdict.
 func (p *replay) read(head *wire.Head, batch *wire.Batch) error {
-	p.run.Batches, p.size = append(p.run.Batches, batch), p.size+batch.SizeVT()
+	size := batch.SizeVT()
+	if p.run != nil {
+		p.run.Batches, p.size = append(p.run.Batches, batch), p.size+size
+		if p.size+len(p.run.State) > maxRun {
+			p.run = nil
+		}
+	}
+	if head.More && size < journal.FullBatch {
+		p.convict(entry{head: head}, FalseRecord, "left a batch unfinished that was not full, which would keep it from being replayed")
+		return nil
+	}
+	if len(p.unfinished)+len(batch.Records) > maxUnfinished || head.More && p.run == nil {
+		return errEndless
+	}
 	entries, records := slices.Grow(p.unfinished, len(batch.Records)), make([]wire.Record, len(batch.Records))
 	for i, raw := range batch.Records {
 		e := entry{&records[i], raw, head, batch, i}
@@ -215,7 +239,7 @@ func (p *replay) step(input entry, following []entry) {
 }
 
 func (p *replay) envelope(e *wire.Envelope) {
-	_, session, messages, err := journal.CheckEnvelope(p.roster.Notary(), e)
+	user, session, messages, err := journal.CheckEnvelope(p.roster.Notary(), e)
 	if err != nil {
 		p.convict(p.input, FalseRecord, "made up a user's message: %v", err)
 		return
@@ -229,12 +253,14 @@ func (p *replay) envelope(e *wire.Envelope) {
 			}
 			if err := p.table.Request(*lock.PartyOf(session, m, p.userOf(id)), kind.Request, nil); err != nil {
 				p.convict(p.input, FalseRecord, "took a request that it had to refuse: %v", err)
+			} else if p.onMessage != nil {
+				p.onMessage(p.input.head, user, m)
 			}
 		case *wire.Message_Yield:
 			p.table.Yield(id, kind.Yield.Grant)
 		case *wire.Message_Release:
-			if p.table.Release(id, kind.Release.Entered); p.onRelease != nil {
-				p.onRelease(kind.Release)
+			if p.table.Release(id, kind.Release.Entered); p.onMessage != nil {
+				p.onMessage(p.input.head, user, m)
 			}
 		case *wire.Message_Store, *wire.Message_Endorse:
 			if p.noted(wire.Note_USED, i) {

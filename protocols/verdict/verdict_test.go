@@ -133,10 +133,10 @@ func TestTwoJournals(t *testing.T) {
 		a := NewAuditor(swarm.Roster, checker, 0, nil, nil)
 		var verdicts []*wire.Verdict
 		if reportFirst {
-			verdicts = a.Report(0, told[1].Head)
+			verdicts = a.Report(0, "alice", told[1].Head)
 		}
 		verdicts = append(verdicts, a.Read(0, 1, &wire.Shipment{Batches: shipped})...)
-		verdicts = append(verdicts, a.Report(0, told[1].Head)...)
+		verdicts = append(verdicts, a.Report(0, "alice", told[1].Head)...)
 		if len(verdicts) != 1 {
 			t.Fatalf("got %d verdicts", len(verdicts))
 		}
@@ -149,13 +149,13 @@ func TestTwoJournals(t *testing.T) {
 func TestWhatIsOnlySuspect(t *testing.T) {
 	batches := sealAll(honestJournal(1))
 	a := NewAuditor(swarm.Roster, checker, 0, nil, nil)
-	a.Report(0, batches[4].Head)
+	a.Report(0, "alice", batches[4].Head)
 	verdicts := a.Read(0, 1, &wire.Shipment{Batches: batches[:1]})
 	if got := a.Suspicions(time.Minute); len(got) != 0 {
 		t.Errorf("while the log stands still, got %v", got)
 	}
 	verdicts = append(verdicts, a.Read(time.Minute, 2, &wire.Shipment{Batches: batches[2:3]})...)
-	if got := a.Suspicions(time.Minute); len(verdicts) != 0 || len(got) != 2 || got[0].Cause != wire.Suspicion_UNAUDITABLE || got[1].Cause != wire.Suspicion_WITHHELD {
+	if got := a.Suspicions(time.Minute); len(verdicts) != 0 || len(got) != 2 || got[0].Cause != wire.Suspicion_WITHHELD || got[1].Cause != wire.Suspicion_UNAUDITABLE {
 		t.Errorf("a gap and a missing batch give %d verdicts and %v", len(verdicts), got)
 	}
 }

@@ -29,6 +29,7 @@ const (
 	Suspicion_SILENCE           Suspicion_Cause = 2 // users say that it leaves requests unanswered
 	Suspicion_WITHHELD          Suspicion_Cause = 3 // a batch that a user saw has not reached the log
 	Suspicion_UNAUDITABLE       Suspicion_Cause = 4 // its journal has a gap, or follows other rules
+	Suspicion_STRANGER          Suspicion_Cause = 5 // it took a request signed by a key that never was a user
 )
 
 // Enum value maps for Suspicion_Cause.
@@ -39,6 +40,7 @@ var (
 		2: "SILENCE",
 		3: "WITHHELD",
 		4: "UNAUDITABLE",
+		5: "STRANGER",
 	}
 	Suspicion_Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED": 0,
@@ -46,6 +48,7 @@ var (
 		"SILENCE":           2,
 		"WITHHELD":          3,
 		"UNAUDITABLE":       4,
+		"STRANGER":          5,
 	}
 )
 
@@ -1047,16 +1050,17 @@ const file_stream_proto_rawDesc = "" +
 	"\n" +
 	"Conviction\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x12\n" +
-	"\x04kind\x18\x02 \x01(\tR\x04kind\"\xab\x01\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\"\xb9\x01\n" +
 	"\tSuspicion\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x121\n" +
-	"\x05cause\x18\x02 \x01(\x0e2\x1b.quorate.v1.Suspicion.CauseR\x05cause\"W\n" +
+	"\x05cause\x18\x02 \x01(\x0e2\x1b.quorate.v1.Suspicion.CauseR\x05cause\"e\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aCOUNTER\x10\x01\x12\v\n" +
 	"\aSILENCE\x10\x02\x12\f\n" +
 	"\bWITHHELD\x10\x03\x12\x0f\n" +
-	"\vUNAUDITABLE\x10\x04\"R\n" +
+	"\vUNAUDITABLE\x10\x04\x12\f\n" +
+	"\bSTRANGER\x10\x05\"R\n" +
 	"\bPosition\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x10\n" +

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -40,7 +41,7 @@ func (w *world) ship(n *node, batch *wire.Batch) {
 	if runs := a.Runs(); len(runs) > 0 && len(runs[len(runs)-1].Batches) == 0 {
 		w.counts["signed state"]++
 	}
-	if n.liar == nil && slices.ContainsFunc(a.Suspicions(w.now), func(s *wire.Suspicion) bool { return s.Cause == wire.Suspicion_UNAUDITABLE }) {
+	if n.liar == nil && slices.ContainsFunc(a.Suspicions(w.now), func(s *wire.Suspicion) bool { return s.Cause >= wire.Suspicion_UNAUDITABLE }) {
 		w.violate("G9", "the journal of the honest %s cannot be replayed", n.name)
 	}
 }
@@ -48,7 +49,7 @@ func (w *world) ship(n *node, batch *wire.Batch) {
 // witness takes what a client was told.
 func (w *world) witness(n *node, head *wire.Signed, events []caller.Event) {
 	w.receipts = append(w.receipts, events...)
-	w.try(w.auditors[n.id].Report(w.now, head)...)
+	w.try(w.auditors[n.id].Report(w.now, "a user", head)...)
 }
 
 // try checks verdicts that an auditor or an honest client made.
@@ -78,7 +79,7 @@ func (w *world) slander() {
 		b := pick(w.rng, slices.DeleteFunc(slices.Clone(w.receipts), func(e caller.Event) bool { return e.Node != a.Node })...)
 		forged := &wire.Signed{Body: bytes.Clone(a.Receipt.Head.Body), Signature: a.Receipt.Head.Signature}
 		forged.Body[len(forged.Body)-1] ^= 1
-		w.try(w.auditors[a.Node].Report(w.now, forged)...)
+		w.try(w.auditors[a.Node].Report(w.now, fmt.Sprint(w.rng.Int()), forged)...)
 		given := func(e caller.Event) *wire.Given {
 			return &wire.Given{Receipt: e.Receipt, Share: e.Extra.GetShare(), Proof: pick(w.rng, e.Extra.GetProof(), []byte("no proof"))}
 		}

@@ -88,6 +88,9 @@ func (o *Owner) start() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := o.checkStart(snapshots); err != nil {
+		return err
+	}
 	layer, err := listen(o.closing, o.Host, o.Keeper)
 	if err != nil {
 		return err
@@ -117,6 +120,19 @@ func (o *Owner) start() (err error) {
 	}
 	if err != nil {
 		return errors.Join(err, o.transport.Close())
+	}
+	return nil
+}
+
+// checkStart reports a log that lacks entries which Raft would replay, and panic over.
+func (o *Owner) checkStart(snapshots raft.SnapshotStore) error {
+	taken, err := snapshots.List()
+	first, firstErr := o.entries.FirstIndex()
+	if err := errors.Join(err, firstErr); err != nil {
+		return err
+	}
+	if first > 1 && (len(taken) == 0 || taken[0].Index+1 < first) {
+		return fmt.Errorf("%w: this owner's audit log was cut, and starts at entry %d: restore %s from a backup", store.ErrCorrupt, first, o.Dir)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -165,6 +166,38 @@ func TestLogThatWasCutShortIsRefusedByWitnessesAndHomes(t *testing.T) {
 	fresh.wait().exits(65).prints("").says("n1", "that the witnesses signed")
 	verifying.wait().exits(65).says("owner n1 fails verification")
 	s.alice.put("doc", "still served")
+}
+
+func TestOwnerGetsBackTheEndOfItsLogButNotTheStart(t *testing.T) {
+	t.Parallel()
+	s := up(t)
+	s.alice.put("doc", "one")
+	s.ctl("pause", "n4") // no checkpoint waits for it
+	since := saved(t, s.alice.checkpoint().Note)
+	s.ctl("resume", "n4")
+	s.alice.ok("audit", "verify")
+	cut := func(node string, from, to uint64) {
+		s.ctl("kill", node)
+		s.withLog(node, func(log *store.RaftLog, _ []*raft.Log) { check(t, log.DeleteRange(from, to)) })
+	}
+	cut("n1", 3, math.MaxUint64)
+	s.ctl("start", "n1")
+	s.admin.ok("grant", "carol", "read", "doc")
+	s.bob.ok("audit", "verify", "--since", since)
+
+	s.admin.ok("audit", "archive", "--before", "0s", "-o", filepath.Join(t.TempDir(), "archive"))
+	eventually(t, "n2 has a snapshot", func() bool {
+		taken, err := filepath.Glob(filepath.Join(s.Home("n2"), "node", "snapshots", "*[0-9]"))
+		check(t, err)
+		return len(taken) > 0
+	})
+	cut("n2", 1, 3)
+	s.ctl("start", "n2")
+	s.bob.run("audit", "verify", "--since", since).exits(65).says("owner n2 fails verification: it was cut: entry 1 is missing")
+
+	s.ctl("kill", "n2")
+	check(t, os.RemoveAll(filepath.Join(s.Home("n2"), "node", "snapshots")))
+	at(t, s.Home("n2")).run("node").exits(1).says("audit log was cut")
 }
 
 func TestArchiveEmptiesTheOwnersAndOneThatWasAwayCatchesUp(t *testing.T) {

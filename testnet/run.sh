@@ -106,9 +106,18 @@ printed "n4 gave a false key share"
 printed $secret
 wait
 
+scene "Its own signature convicts it, and the proof can be checked with no network."
+for _ in {1..50}; do QUORATE_HOME=net/alice quorate audit verdicts 2>&1 | grep -q bad-share && break || sleep 0.1; done
+as alice "quorate audit verdicts --save proofs --json >/dev/null"
+as bob "quorate verify proofs/n4-bad-share.verdict"
+printed "false key share"
+
 scene "Every access is on the record, and so is every denial."
 as alice "quorate audit log --name prod/"
 printed denied
+
+scene "Three nodes cosign the log, and every owner's copy is checked against that."
+as alice "quorate audit verify"
 
 cat <<END
 

@@ -17,6 +17,7 @@ import (
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/transparency"
+	"github.com/quorate/quorate/protocols/verdict"
 )
 
 // finding is what a file that passed has shown.
@@ -28,13 +29,14 @@ type finding struct {
 
 // verifiers check each kind of file, by its first line. They are given the whole file.
 var verifiers = map[string]func(io.Reader) (finding, error){
-	transparency.ProofHeader:   logFinding(client.VerifyProof),
-	transparency.ArchiveHeader: logFinding(client.VerifyArchive),
+	transparency.ProofHeader:          logFinding(client.VerifyProof),
+	transparency.ArchiveHeader:        logFinding(client.VerifyArchive),
+	strings.TrimSpace(verdict.Header): verdictFinding,
 }
 
 func (a *app) verify() *cobra.Command {
 	return &cobra.Command{
-		Use: "verify FILE", Short: "Check a proof or an archive, with no network", Args: cli.Args(1, 1),
+		Use: "verify FILE", Short: "Check a verdict, a proof or an archive, with no network", Args: cli.Args(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			f, err := verifyFile(args[0])
 			if err == nil {
@@ -128,4 +130,16 @@ func logFinding(verify func(io.Reader) (client.Evidence, error)) func(io.Reader)
 			fmt.Sprintf("Its checkpoint has %d entries, and was cosigned by %s.", e.Size, strings.Join(e.Witnesses, ", ")),
 		}}, err
 	}
+}
+
+func verdictFinding(r io.Reader) (finding, error) {
+	file, err := io.ReadAll(io.LimitReader(r, verdict.MaxFile+1))
+	if err != nil {
+		return finding{}, err
+	}
+	v, err := client.VerifyVerdict(file)
+	return finding{swarm: v.Swarm, json: v, lines: []string{
+		fmt.Sprintf("The verdict holds: node %s is convicted of %s, by its own signatures.", v.Node, v.Kind),
+		v.Explanation, "That was at " + stamp(v.Time) + ", by its clock.",
+	}}, err
 }

@@ -107,6 +107,14 @@ func TestEachLiarIsConvicted(t *testing.T) {
 				}
 				file[i] ^= 1 << (i % 8)
 			}
+
+			outsider := at(t, t.TempDir())
+			if out := outsider.ok("verify", path).stdout; !strings.Contains(out, v.Explanation) {
+				t.Errorf("verify prints %q", out)
+			}
+			file[len(file)-1]++
+			check(t, os.WriteFile(path, file, 0o600))
+			outsider.fails(65, "verify", path)
 		})
 	}
 }

@@ -94,6 +94,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	}
 	if roles.owner != nil {
 		n.host.Serve(swarm.OwnerProtocol, roles.owner.Serve)
+		n.host.Serve(swarm.SecondProtocol, roles.owner.Second)
 		n.host.Serve(swarm.LogProtocol, roles.owner.Answering(roles.owner.Prove))
 		n.host.Serve(swarm.TimingProtocol, roles.owner.Answering(func(q *owner.Inquiry) error { return timing.Answer(roles.owner, q) }))
 		queries := query.New(roles.owner)

@@ -28,11 +28,17 @@ func (c *Client) Archive(ctx context.Context, before time.Time, path string) (Ev
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return Evidence{}, fault.New(ErrInvalid, "%s is in the way, and may be the only copy of older entries: choose another name", path)
 	}
-	if err := c.refresh(ctx); err != nil {
+	status, err := c.Status(ctx)
+	if err != nil {
 		return Evidence{}, err
 	}
 	if user := c.roster.Load().User(c.caller.Key.Public()); user == nil || !user.Admin {
 		return Evidence{}, fault.New(ErrDenied, "denied: only an admin can archive the audit log; run this with the admin's home")
+	}
+	for _, n := range status.Nodes {
+		if n.Owner && (!n.Up || n.Unaudited > 100) {
+			c.options.warn("owner %s is away or behind, and will not be able to replay what is archived; see docs/transparency.md", n.Name)
+		}
 	}
 	latest, err := c.checkpoint(ctx)
 	if err != nil {

@@ -26,7 +26,7 @@ const (
 )
 
 // errForked says that an honest witness has signed another tree.
-var errForked = errors.New("it contradicts a checkpoint that the witnesses signed")
+var errForked = errors.New("it contradicts a checkpoint that the witnesses signed, or the other owners' logs")
 
 // outgrown says that an honest witness has signed a tree of at least this size, which
 // the owner's has not reached.
@@ -61,6 +61,9 @@ func (o *Owner) checkpoint(size int64) (transparency.Checkpoint, error) {
 func (o *Owner) gather(tree tlog.Tree, from int64) (transparency.Checkpoint, error) {
 	r := o.Keeper.Roster()
 	c, err := transparency.Propose(r, o.Self, o.Witness.Key, tree)
+	if err == nil {
+		c, err = o.seconded(r, c)
+	}
 	if err != nil {
 		return c, err
 	}

@@ -51,6 +51,8 @@ type Owner struct {
 	stubbed *gauge // the first entry that archiving has not been through
 	tender  sync.WaitGroup
 
+	snapshotted int64 // the end of the last archive that a snapshot knows of; only tend touches it
+
 	cosigning sync.Mutex // held while witnesses are asked
 	latest    transparency.Checkpoint
 }
@@ -124,15 +126,22 @@ func (o *Owner) start() (err error) {
 	return nil
 }
 
-// checkStart reports a log that lacks entries which Raft would replay, and panic over.
+// checkStart reports a log that lacks entries. Raft would panic over those that it
+// replays, and would go on after a snapshot as if all before it could be dropped.
 func (o *Owner) checkStart(snapshots raft.SnapshotStore) error {
 	taken, err := snapshots.List()
-	first, firstErr := o.entries.FirstIndex()
-	if err := errors.Join(err, firstErr); err != nil {
+	last, lastErr := o.entries.LastIndex()
+	if err := errors.Join(err, lastErr); err != nil {
 		return err
 	}
-	if first > 1 && (len(taken) == 0 || taken[0].Index+1 < first) {
-		return fmt.Errorf("%w: this owner's audit log was cut, and starts at entry %d: restore %s from a backup", store.ErrCorrupt, first, o.Dir)
+	var covered uint64
+	if len(taken) > 0 {
+		covered = taken[0].Index
+	}
+	for index := min(covered+1, max(covered, last)); index != 0 && index <= max(covered, last); index++ {
+		if err := o.entries.GetLog(index, new(raft.Log)); err != nil {
+			return fmt.Errorf("%w: this owner's audit log was cut at entry %d (%w): put back a whole copy of %s", store.ErrCorrupt, index, err, o.Dir)
+		}
 	}
 	return nil
 }

@@ -10,13 +10,6 @@ import (
 	"github.com/quorate/quorate/protocols/transparency"
 )
 
-// Archived returns the first entry that no admin has archived. [Owner.Scan] passes
-// over those before it, or soon will.
-func (o *Owner) Archived() uint64 {
-	end, _ := o.state.archive()
-	return uint64(end)
-}
-
 // tend hashes the entries that Raft has applied, and empties those that were
 // archived, until the owner closes. Raft waits for neither.
 func (o *Owner) tend() {
@@ -61,14 +54,14 @@ func (o *Owner) tendOnce(applied int64) (more bool, err error) {
 	if first >= end {
 		return false, nil
 	}
-	if err := o.stub(first, end); err != nil || end < archived {
-		return true, err
+	// The snapshot comes first. A restart then knows the order, and has no stubs to replay.
+	if o.snapshotted < archived {
+		if err := o.raft.Snapshot().Error(); err != nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
+			return false, err
+		}
+		o.snapshotted = archived
 	}
-	// A restart then has no stubs to replay.
-	if err := o.raft.Snapshot().Error(); !errors.Is(err, raft.ErrNothingNewToSnapshot) {
-		return false, err
-	}
-	return false, nil
+	return end < archived, o.stub(first, end)
 }
 
 // entry returns an entry whose data is what the tree hashes.

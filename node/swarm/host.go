@@ -41,6 +41,7 @@ const (
 	TimingProtocol   protocol.ID = "/quorate/timing/1"
 	LogProtocol      protocol.ID = "/quorate/log/1"
 	WitnessProtocol  protocol.ID = "/quorate/witness/1"
+	SecondProtocol   protocol.ID = "/quorate/second/1"
 	VerdictProtocol  protocol.ID = "/quorate/verdict/1"
 )
 

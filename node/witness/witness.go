@@ -67,6 +67,9 @@ func (w *Witness) Cosign(request *wire.WitnessRequest) (*wire.WitnessAnswer, err
 	if err != nil {
 		return nil, err
 	}
+	if !c.Seconded(r) {
+		return nil, errors.New("too few owners have signed the checkpoint")
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	last, err := w.last()

@@ -48,6 +48,13 @@ func TestWitnessSignsOnlyWhatExtendsItsLastTreeThroughRestarts(t *testing.T) {
 		c, err := transparency.Propose(s.Roster, 0, s.Nodes[0], step.tree)
 		check(t, err)
 		w := &Witness{Self: 3, Key: s.Nodes[3], Keeper: k, Store: disk, Log: log}
+		if answer, err := w.Cosign(&wire.WitnessRequest{Checkpoint: c.Note, From: step.from, Path: step.path}); err == nil {
+			t.Errorf("to %s from one owner alone, the witness answers %v", step.what, answer)
+		}
+		second, err := transparency.Propose(s.Roster, 1, s.Nodes[1], step.tree)
+		check(t, err)
+		c, err = c.WithOwner(s.Roster, 1, second.Note)
+		check(t, err)
 		answer, err := w.Cosign(&wire.WitnessRequest{Checkpoint: c.Note, From: step.from, Path: step.path})
 		check(t, err)
 		if _, err := c.With(s.Roster, 3, answer.Checkpoint); (err == nil) != step.signs || answer.Forked != step.forked || answer.Size != step.size {

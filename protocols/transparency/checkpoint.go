@@ -134,7 +134,8 @@ func sign(n *note.Note, signers ...note.Signer) []byte {
 	return signed
 }
 
-// Propose returns the checkpoint that an owner asks the witnesses to cosign.
+// Propose returns an owner's checkpoint, for other owners to second and then for the
+// witnesses to cosign.
 func Propose(r *roster.Roster, owner quorum.Node, key receipt.Key, tree tlog.Tree) (Checkpoint, error) {
 	signer := keyOf(r, owner, logSignature)
 	signer.private = key
@@ -200,17 +201,37 @@ func (c Checkpoint) Cosign(r *roster.Roster, witness quorum.Node, key receipt.Ke
 	return sign(&note.Note{Text: c.opened.Text, Sigs: c.opened.Sigs}, signer)
 }
 
+// Seconded reports whether enough owners have signed for witnesses to cosign: f+1, or
+// a majority of them if that is fewer. A witness can never go back, so a lone liar
+// must not be able to show it a tree that the log will never have.
+func (c Checkpoint) Seconded(r *roster.Roster) bool {
+	return c.Owners.Len() > min(r.Quorums().F(), r.Owners().Len()/2)
+}
+
 // With returns the checkpoint with a witness's cosignature, taken from its note.
 func (c Checkpoint) With(r *roster.Roster, witness quorum.Node, cosigned []byte) (Checkpoint, error) {
-	other, err := OpenProposal(r, cosigned)
+	return c.with(r, keyOf(r, witness, cosignature), cosigned)
+}
+
+// WithOwner returns the checkpoint with another owner's signature, taken from its note.
+func (c Checkpoint) WithOwner(r *roster.Roster, owner quorum.Node, signed []byte) (Checkpoint, error) {
+	return c.with(r, keyOf(r, owner, logSignature), signed)
+}
+
+func (c Checkpoint) with(r *roster.Roster, key noteKey, signed []byte) (Checkpoint, error) {
+	other, err := OpenProposal(r, signed)
 	if err != nil {
 		return c, err
 	}
-	at := slices.IndexFunc(other.opened.Sigs, keyOf(r, witness, cosignature).made)
+	at := slices.IndexFunc(other.opened.Sigs, key.made)
 	if other.Tree != c.Tree || at < 0 {
-		return c, corrupt("the witness did not cosign this checkpoint")
+		return c, corrupt("the node did not cosign this checkpoint")
 	}
 	c.opened = &note.Note{Text: c.opened.Text, Sigs: append(slices.Clip(c.opened.Sigs), other.opened.Sigs[at])}
-	c.Note, c.Witnesses = sign(c.opened), c.Witnesses|quorum.Only(witness)
+	if c.Note = sign(c.opened); key.kind == cosignature {
+		c.Witnesses |= quorum.Only(key.node)
+	} else {
+		c.Owners |= quorum.Only(key.node)
+	}
 	return c, nil
 }

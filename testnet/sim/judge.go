@@ -7,6 +7,7 @@ import (
 
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -145,6 +146,16 @@ func (w *world) abandoned(c *client) {
 	}
 }
 
+// halfWrittenByVisitor reports whether some node's head is an uncommitted record whose
+// author may no longer write.
+func (w *world) halfWrittenByVisitor(name string) bool {
+	return slices.ContainsFunc(w.nodes, func(n *node) bool {
+		o := n.disk.Object(name)
+		record, err := history.Parse(name, o.GetCopy().GetRecord())
+		return err == nil && record.AuthorKey() == w.keys[visitor].Public() && !o.Head.SameVersion(o.Committed)
+	})
+}
+
 // failed checks that an error was one that the user had to expect. Start is that of
 // the command, or of the hold that it ran under.
 func (w *world) failed(c *client, cmd command, start time.Duration, err error) {
@@ -158,6 +169,8 @@ func (w *world) failed(c *client, cmd command, start time.Duration, err error) {
 		w.counts["settling refused to an onlooker"]++ // a limit that the threat model states
 	case !errors.Is(err, fault.ErrLockLost) && !errors.Is(err, fault.ErrNoQuorum):
 		w.violate("G2", "%v by %s failed: %v", cmd, c.name, err)
+	case errors.Is(err, fault.ErrNoQuorum) && w.halfWrittenByVisitor(cmd.name) && slices.ContainsFunc(w.nodes, func(n *node) bool { return n.liar != nil }):
+		w.counts["head set aside"]++ // the honest node that has it counts as one more fault
 	case start < w.calmFrom, w.wasForced(cmd.name, start):
 	case errors.Is(err, fault.ErrLockLost):
 		w.violate("G4", "%s lost %s with no more than f nodes at fault: %v", c.name, cmd.name, err)

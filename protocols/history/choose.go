@@ -7,6 +7,7 @@ import (
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/vclock"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -89,6 +90,13 @@ func (j Judge) agreed(reports []Report) *Head {
 }
 
 func (j Judge) highest(reports []Report) *Head {
+	// The nodes will check the author's ticket by their own clocks.
+	walls := make(vclock.Vector, j.Roster.Quorums().N())
+	for _, r := range reports {
+		walls.Observe(r.Node, uint64(max(r.Head.GetWall(), 0)))
+	}
+	j.Wall = max(j.Wall, int64(walls.Rank()))
+
 	rest := slices.SortedStableFunc(slices.Values(reports), func(a, b Report) int { return b.mark().Compare(a.mark()) })
 	for ; len(rest) >= j.Roster.Quorums().Q(); rest = rest[1:] {
 		top := rest[0]

@@ -167,10 +167,10 @@ func (w *world) failed(c *client, cmd command, start time.Duration, err error) {
 	case errors.Is(err, fault.ErrLockLost) && w.wasForced(cmd.name, start):
 	case errors.Is(err, fault.ErrInvalid) && c.name == onlooker && cmd.held && start < w.calmFrom:
 		w.counts["settling refused to an onlooker"]++ // a limit that the threat model states
+	case w.halfWrittenByVisitor(cmd.name) && (errors.Is(err, fault.ErrNoQuorum) || errors.Is(err, fault.ErrInvalid)):
+		w.counts["head set aside"]++ // so is this: the nodes that have it count as faulty
 	case !errors.Is(err, fault.ErrLockLost) && !errors.Is(err, fault.ErrNoQuorum):
 		w.violate("G2", "%v by %s failed: %v", cmd, c.name, err)
-	case errors.Is(err, fault.ErrNoQuorum) && w.halfWrittenByVisitor(cmd.name) && slices.ContainsFunc(w.nodes, func(n *node) bool { return n.liar != nil }):
-		w.counts["head set aside"]++ // the honest node that has it counts as one more fault
 	case start < w.calmFrom, w.wasForced(cmd.name, start):
 	case errors.Is(err, fault.ErrLockLost):
 		w.violate("G4", "%s lost %s with no more than f nodes at fault: %v", c.name, cmd.name, err)

@@ -15,6 +15,7 @@ import (
 var (
 	seeds    = flag.Uint64("seeds", 2000, "how many seeds TestSeeds plays")
 	first    = flag.Uint64("first", 1, "the first of them")
+	failures = flag.Int64("failures", 1, "how many of them may fail before it stops")
 	showings = flag.Int("lines", 150, "lines of the trace to print when one fails; 0 for all")
 )
 
@@ -26,15 +27,17 @@ func traceOf(seed uint64) string {
 
 func TestSeeds(t *testing.T) {
 	var next atomic.Uint64
+	var failed atomic.Int64
 	var mu sync.Mutex
 	var workers sync.WaitGroup
 	total := Counts{}
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			counts := Counts{}
-			for n := next.Add(1) - 1; n < *seeds && !t.Failed(); n = next.Add(1) - 1 {
+			for n := next.Add(1) - 1; n < *seeds && failed.Load() < *failures; n = next.Add(1) - 1 {
 				seed := *first + n
 				if err := Run(seed, counts, nil); err != nil {
+					failed.Add(1)
 					lines := strings.SplitAfter(traceOf(seed), "\n")
 					if *showings > 0 {
 						lines = lines[max(0, len(lines)-*showings):]

@@ -280,7 +280,7 @@ type Record_Committed struct {
 }
 
 type Record_Left struct {
-	Left []byte `protobuf:"bytes,7,opt,name=left,proto3,oneof"` // this session's connection ended
+	Left []byte `protobuf:"bytes,7,opt,name=left,proto3,oneof"` // the session whose connection ended
 }
 
 type Record_Epoch struct {

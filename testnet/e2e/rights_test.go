@@ -67,7 +67,7 @@ func TestRevocationHoldsThoughANodeWasDownForIt(t *testing.T) {
 	s.carol.fails(77, "get", "prod/db", "--no-lock")
 	s.carol.fails(77, "get", "prod/db", "--version", "1")
 
-	// Gossip alone brings n4 up to date: this session sends it no roster.
+	// Gossip alone brings n4 up to date: the test sends it no roster.
 	eventually(t, "n4 denies her too", func() bool {
 		return behind.ask(shareOf("prod/db", capsule)).GetRefusal().GetCause() == wire.Refusal_DENIED
 	})

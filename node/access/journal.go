@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/lock"
@@ -27,11 +28,11 @@ var trimmedKey = []byte("tr")
 type Journal struct {
 	store *store.Store
 	log   *slog.Logger
-	// Urged receives when somebody may be waiting for the audit log to catch up.
-	Urged chan struct{}
+	// Urged rings when somebody may be waiting for the audit log to catch up.
+	Urged wake.Bell
 
-	deposited chan struct{} // receives when unproven has grown; never closed
-	shipping  sync.Mutex    // held through Ship
+	deposited wake.Bell  // rings when unproven has grown
+	shipping  sync.Mutex // held through Ship
 
 	mu       sync.Mutex
 	trimmed  uint64 // the first batch that is still stored
@@ -65,7 +66,7 @@ func openJournal(s *store.Store, log *slog.Logger, covered uint64, past *lock.Pa
 	if err := errors.Join(err, shippedErr); err != nil {
 		return nil, err
 	}
-	j := &Journal{store: s, log: log, Urged: make(chan struct{}, 1), deposited: make(chan struct{}, 1), trimmed: trimmed, proven: shipped, shipped: shipped, covered: covered}
+	j := &Journal{store: s, log: log, Urged: wake.New(), deposited: wake.New(), trimmed: trimmed, proven: shipped, shipped: shipped, covered: covered}
 	for j.next = min(shipped, covered); ; j.next++ {
 		batch, size, err := j.read(j.next)
 		if errors.Is(err, store.ErrNotFound) {
@@ -138,15 +139,6 @@ func (j *Journal) Backlog() int64 {
 	return j.backlog
 }
 
-func (j *Journal) urge() { nudge(j.Urged) }
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // Ship hands the next run of batches, if there is one, to send, with the last one's
 // head. More says that others were waiting behind it. A restart ships again whatever
 // was not proven.
@@ -192,7 +184,7 @@ func (j *Journal) Ship(send func(*wire.Shipment, *wire.Head) (Deposit, error)) (
 	if j.shipped = end; size > 0 {
 		deposit.end, deposit.size, deposit.made = end, int64(size), time.Now()
 		j.unproven, j.pending = append(j.unproven, deposit), j.pending+deposit.size
-		nudge(j.deposited)
+		j.deposited.Ring()
 	}
 	return end < next, nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/access"
@@ -71,7 +72,7 @@ type Service struct {
 	Journal *Journal
 
 	strangers *rate.Limiter
-	wake      chan struct{} // tells the committer to look; never closed
+	wake      wake.Bell // tells the committer to look
 	diskFull  atomic.Pointer[string]
 	committer committer // only Start and Run touch it
 
@@ -87,7 +88,7 @@ type Service struct {
 // then call [Service.Run].
 func Start(config Config) (*Service, error) {
 	s := &Service{
-		Config: config, wake: make(chan struct{}, 1), sessions: map[journal.Session]*session{},
+		Config: config, wake: wake.New(), sessions: map[journal.Session]*session{},
 		strangers: rate.NewLimiter(strangerFrames, 10*strangerFrames),
 	}
 	s.room.L = &s.mu
@@ -144,10 +145,7 @@ func (s *Service) input(f func()) {
 		f()
 	}
 	s.mu.Unlock()
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Ring()
 }
 
 // Observe moves the node's counter to a value that an honest node has reached.

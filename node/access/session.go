@@ -192,7 +192,7 @@ func (s *Service) handle(c *session, receiver *journal.Receiver, frame *wire.Cli
 		return err
 	}
 	if frame.Ping != 0 {
-		s.Journal.urge()
+		s.Journal.Urged.Ring()
 		s.sendStatus(c, frame.Ping)
 	}
 	if user := s.Keeper.Roster().User(c.Key); len(frame.Heads) > 0 && s.Court != nil && user != nil {

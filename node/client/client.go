@@ -17,6 +17,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/fault"
@@ -137,7 +138,7 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 			Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(r.Quorums()), Patience: options.patience(),
 		},
 		memory: newMemory(options, h, r.Swarm()),
-		outbox: outbox{wake: make(chan struct{}, 1)},
+		outbox: outbox{wake: wake.New()},
 		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
 	}
 	c.roster.Store(r)

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -185,7 +184,7 @@ func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
 	}
 	l.mu.Lock()
 	l.epoch = max(l.epoch, roster.Epoch(events[0].Head.Epoch))
-	l.heads = append(l.heads, &wire.Signed{Body: bytes.Clone(frame.Head.Body), Signature: bytes.Clone(frame.Head.Signature)})
+	l.heads = append(l.heads, frame.Head.Detached())
 	if len(l.heads) == 1 {
 		l.reporting = time.AfterFunc(reportEvery, l.report)
 	}

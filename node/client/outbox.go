@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
@@ -20,7 +21,7 @@ const maxDelay = 2 * time.Millisecond
 // work on one envelope the next is left to fill, and a busy client sends large
 // ones. A lone operation is never held up, since it sends only when answered.
 type outbox struct {
-	wake chan struct{} // never closed
+	wake wake.Bell
 
 	mu       sync.Mutex
 	messages []journal.Outgoing
@@ -33,7 +34,7 @@ func (o *outbox) add(messages ...journal.Outgoing) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.messages) == 0 && len(messages) > 0 {
-		signal(o.wake)
+		o.wake.Ring()
 	}
 	o.messages = append(o.messages, messages...)
 }
@@ -44,7 +45,7 @@ func (o *outbox) answered(n quorum.Node) {
 	if o.owing.Has(n) {
 		o.owing &^= quorum.Only(n)
 		if o.needed--; o.needed == 0 && len(o.messages) > 0 {
-			signal(o.wake)
+			o.wake.Ring()
 		}
 	}
 }
@@ -53,14 +54,7 @@ func (o *outbox) end() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.ended = true
-	signal(o.wake)
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
+	o.wake.Ring()
 }
 
 func (o *outbox) state() (count int, ready bool) {

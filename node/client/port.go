@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -33,7 +34,7 @@ type router struct {
 type port struct {
 	client *Client
 	ctx    context.Context
-	wake   chan struct{} // never closed
+	wake   wake.Bell
 	timer  *time.Timer
 	// look, if set, runs whenever the port is about to wait.
 	look func()
@@ -50,7 +51,7 @@ func (c *Client) newPort(ctx context.Context) (*port, error) {
 		return nil, err
 	}
 	r := &c.router
-	p := &port{client: c, ctx: ctx, wake: make(chan struct{}, 1)}
+	p := &port{client: c, ctx: ctx, wake: wake.New()}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.drained {
@@ -105,7 +106,7 @@ func (r *router) broadcast(reconnected quorum.Set) {
 		} else {
 			p.events = append(p.events, caller.Event{Reconnected: reconnected})
 		}
-		signal(p.wake)
+		p.wake.Ring()
 	}
 }
 
@@ -120,7 +121,7 @@ func (c *Client) route(events []caller.Event) {
 		case p != nil && p.unheard[e.Node] < maxUnheard:
 			p.events = append(p.events, e)
 			p.unheard[e.Node]++
-			signal(p.wake)
+			p.wake.Ring()
 		case p == nil:
 			c.outbox.add(caller.Stray(e)...)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -30,7 +31,7 @@ type memory struct {
 	swarm   receipt.Hash
 	options Options
 	warned  sync.Once
-	crowded chan struct{} // says to save early; never closed
+	crowded wake.Bell // says to save early
 
 	mu      sync.Mutex
 	cache   *simplelru.LRU[home.SeenKey, home.Seen] // also of the names that the home lacks
@@ -42,7 +43,7 @@ func newMemory(options Options, h home.Home, swarm receipt.Hash) *memory {
 	if err != nil {
 		panic(err) // only for a size below one
 	}
-	return &memory{home: h, swarm: swarm, options: options, crowded: make(chan struct{}, 1), cache: cache, unsaved: map[home.SeenKey]home.Seen{}}
+	return &memory{home: h, swarm: swarm, options: options, crowded: wake.New(), cache: cache, unsaved: map[home.SeenKey]home.Seen{}}
 }
 
 // on returns the caller for one operation or hold on a name.
@@ -90,7 +91,7 @@ func (m *memory) Remember(name string, chosen *wire.Mark) {
 		m.unsaved[key] = seen
 	}
 	if len(m.unsaved) >= maxSeen/2 {
-		signal(m.crowded)
+		m.crowded.Ring()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
@@ -41,8 +42,8 @@ type Config struct {
 // concurrent use.
 type Court struct {
 	Config
-	news    chan struct{} // receives when there is a new verdict; never closed
-	reports chan report   // for the auditors; what does not fit is dropped
+	news    wake.Bell   // rings when there is a new verdict
+	reports chan report // for the auditors; what does not fit is dropped
 
 	mu        sync.Mutex
 	verdicts  map[string]verdict.Finding // by file name
@@ -58,7 +59,7 @@ type report struct {
 
 // Open loads the verdicts that the node has.
 func Open(config Config) (*Court, error) {
-	c := &Court{Config: config, news: make(chan struct{}, 1), reports: make(chan report, 1024), verdicts: map[string]verdict.Finding{}}
+	c := &Court{Config: config, news: wake.New(), reports: make(chan report, 1024), verdicts: map[string]verdict.Finding{}}
 	files, err := os.ReadDir(c.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("load the verdicts: %w", err)
@@ -107,10 +108,7 @@ func (c *Court) admit(file []byte) error {
 	c.verdicts[name] = finding
 	c.mu.Unlock()
 	c.Log.Error("a node is convicted of lying", "liar", liar, "kind", finding.Kind, "lie", finding.Lie)
-	select {
-	case c.news <- struct{}{}:
-	default:
-	}
+	c.news.Ring()
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/names"
@@ -81,11 +82,11 @@ func (c *Court) Spread(ctx context.Context, announce func()) {
 	r := c.Keeper.Roster()
 	var couriers sync.WaitGroup
 	defer couriers.Wait()
-	var wakes []chan struct{}
+	var bells []wake.Bell
 	for n := range (r.Quorums().All() &^ quorum.Only(c.Self)).Nodes() {
-		wake := make(chan struct{}, 1)
-		wakes = append(wakes, wake)
-		couriers.Go(func() { c.supply(ctx, n, wake) })
+		bell := wake.New()
+		bells = append(bells, bell)
+		couriers.Go(func() { c.supply(ctx, n, bell) })
 	}
 	for {
 		select {
@@ -93,17 +94,14 @@ func (c *Court) Spread(ctx context.Context, announce func()) {
 			return
 		case <-c.news:
 		}
-		for _, wake := range wakes {
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
+		for _, bell := range bells {
+			bell.Ring()
 		}
 		announce()
 	}
 }
 
-func (c *Court) supply(ctx context.Context, to quorum.Node, wake <-chan struct{}) {
+func (c *Court) supply(ctx context.Context, to quorum.Node, news wake.Bell) {
 	member, has := c.Keeper.Roster().Members()[to], map[string]bool{}
 	for {
 		var retry <-chan time.Time
@@ -118,7 +116,7 @@ func (c *Court) supply(ctx context.Context, to quorum.Node, wake <-chan struct{}
 		select {
 		case <-ctx.Done():
 			return
-		case <-wake:
+		case <-news:
 		case <-retry:
 		}
 	}

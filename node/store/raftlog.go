@@ -107,9 +107,7 @@ func (l *RaftLog) StoreLog(log *raft.Log) error { return l.StoreLogs([]*raft.Log
 // StoreLogs makes the entries, whose indexes must be consecutive, the end of the
 // log. A crash or an error leaves a gapless prefix of them.
 //
-// If they do not adjoin the log they replace it. Raft leaves such a gap only
-// after a snapshot, when a crash kept it from clearing the entries that the
-// snapshot covers, and a refusal would stall that node for ever.
+// Entries that would leave a gap are refused. Only a corrupt leader sends them.
 func (l *RaftLog) StoreLogs(logs []*raft.Log) error {
 	if len(logs) == 0 {
 		return nil
@@ -127,6 +125,9 @@ func (l *RaftLog) StoreLogs(logs []*raft.Log) error {
 
 	l.changing.Lock()
 	defer l.changing.Unlock()
+	if e := l.extent.Load(); e.first != 0 && logs[0].Index > e.last+1 {
+		return fmt.Errorf("store Raft entries: index %d would leave a gap after %d", logs[0].Index, e.last)
+	}
 	for len(logs) > 0 {
 		ops := nextBatch(logs)
 		from, to := logs[0].Index, logs[len(ops)-1].Index

@@ -79,12 +79,12 @@ func TestRaftLogAgreesWithASlice(t *testing.T) {
 			after := slices.DeleteFunc(slices.Clone(model), func(l *raft.Log) bool { return l.Index <= to })
 			switch {
 			case rapid.Bool().Draw(t, "store"):
-				if len(before) > 0 && before[len(before)-1].Index != from-1 {
-					before = nil
+				added, gap := entries(from, to, term, 3), len(before) > 0 && before[len(before)-1].Index != from-1
+				if err := log.StoreLogs(added); gap != (err != nil) {
+					t.Fatalf("with a gap %v, storing gave %v", gap, err)
+				} else if !gap {
+					model = append(before, added...)
 				}
-				added := entries(from, to, term, 3)
-				check(t, log.StoreLogs(added))
-				model = append(before, added...)
 			case len(before) > 0 && len(after) > 0:
 				if log.DeleteRange(from, to) == nil {
 					t.Fatal("deleted from the middle of the log")

@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -154,7 +153,7 @@ func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire
 		a.verdicts = append(a.verdicts, fork(t.heads[len(t.heads)-1], batch.Head))
 		t.replay, t.lied = nil, true
 	}
-	t.last, t.heads = head, append(t.heads[max(0, len(t.heads)+1-maxHeads):], clone(batch.Head))
+	t.last, t.heads = head, append(t.heads[max(0, len(t.heads)+1-maxHeads):], batch.Head.Detached())
 	p := t.replay
 	if p == nil {
 		if !t.lied {
@@ -170,11 +169,6 @@ func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire
 		t.replay = nil
 		a.doubt(wire.Suspicion_UNAUDITABLE)
 	}
-}
-
-// clone lets go of the shipment or frame that a head points into.
-func clone(s *wire.Signed) *wire.Signed {
-	return &wire.Signed{Body: bytes.Clone(s.Body), Signature: bytes.Clone(s.Signature)}
 }
 
 // checkHead holds each head that the node gives against the last that it acknowledged.

@@ -70,3 +70,8 @@ func (m *Message) Bulk() int {
 
 // Bare returns the mark without the unknown fields that its sender may have added.
 func (m *Mark) Bare() *Mark { return m.Under(m.GetFence()) }
+
+// Detached returns a copy that does not keep alive the frame which it was decoded from.
+func (s *Signed) Detached() *Signed {
+	return &Signed{Body: bytes.Clone(s.Body), Signature: bytes.Clone(s.Signature)}
+}

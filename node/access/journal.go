@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/lock"
+	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -48,6 +49,8 @@ type Journal struct {
 
 // Deposit is a shipment that an owner claims to have put in the audit log.
 type Deposit struct {
+	// Taker is that owner.
+	Taker quorum.Node
 	// Index is where, and Leaf is the hash that the log's tree must have there.
 	Index int64
 	Leaf  tlog.Hash

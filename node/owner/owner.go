@@ -4,6 +4,7 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,13 +113,13 @@ func (o *Owner) start() (err error) {
 	if err == nil && !begun {
 		var voters raft.Configuration
 		for n := range r.Owners().Nodes() {
-			m := r.Members()[n]
-			voters.Servers = append(voters.Servers, raft.Server{ID: raft.ServerID(m.Name), Address: raft.ServerAddress(swarm.PeerID(m.Key).String())})
+			voters.Servers = append(voters.Servers, voter(r, n))
 		}
 		err = raft.BootstrapCluster(c, o.entries, o.entries, snapshots, o.transport, voters)
 	}
 	if err == nil {
-		o.raft, err = raft.NewRaft(c, o.state, o.entries, o.entries, snapshots, entriesOnly{o.transport})
+		log := waryLog{o.entries, o.Keeper.Roster, o.tree.size.get}
+		o.raft, err = raft.NewRaft(c, o.state, log, o.entries, snapshots, screen(o.closing, &o.tender, o.transport))
 	}
 	if err != nil {
 		return errors.Join(err, o.transport.Close())
@@ -134,14 +135,19 @@ func (o *Owner) checkStart(snapshots raft.SnapshotStore) error {
 	if err := errors.Join(err, lastErr); err != nil {
 		return err
 	}
+	has := func(index uint64) error {
+		if err := o.entries.GetLog(index, new(raft.Log)); err != nil {
+			return fmt.Errorf("%w: this owner's audit log was cut at entry %d (%w): put back a whole copy of %s", store.ErrCorrupt, index, err, o.Dir)
+		}
+		return nil
+	}
 	var covered uint64
 	if len(taken) > 0 {
 		covered = taken[0].Index
 	}
-	for index := min(covered+1, max(covered, last)); index != 0 && index <= max(covered, last); index++ {
-		if err := o.entries.GetLog(index, new(raft.Log)); err != nil {
-			return fmt.Errorf("%w: this owner's audit log was cut at entry %d (%w): put back a whole copy of %s", store.ErrCorrupt, index, err, o.Dir)
-		}
+	// The stored log has no gaps, so it is whole if it has both ends.
+	if end := max(covered, last); end != 0 {
+		return cmp.Or(has(1), has(end))
 	}
 	return nil
 }

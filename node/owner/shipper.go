@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,7 @@ type Shipper struct {
 	Log     *slog.Logger
 
 	leader atomic.Uint32 // who last took a shipment
+	failed atomic.Uint64 // the owners whose shipments did not turn up in the log
 }
 
 // Run ships until ctx ends.
@@ -71,9 +73,10 @@ func (s *Shipper) Run(ctx context.Context) {
 func (s *Shipper) send(ctx context.Context, shipment *wire.Shipment, last *wire.Head) (deposit access.Deposit, err error) {
 	var place wire.LogIndexes
 	if s.Owner.Leads() {
+		deposit.Taker = s.Self
 		deposit.Index, err = s.Owner.take(uint32(s.Self), shipment)
 	} else if err = s.sendAway(ctx, shipment, &place); err == nil {
-		deposit.Index = place.Indexes[0]
+		deposit.Taker, deposit.Index = quorum.Node(s.leader.Load()), place.Indexes[0]
 	}
 	if err == nil {
 		deposit.Leaf = tlog.RecordHash(encodeEntry(shipmentEntry(shipment, last)))
@@ -88,7 +91,9 @@ func (s *Shipper) sendAway(ctx context.Context, shipment *wire.Shipment, place *
 	const bytesPerSecond = 128 << 10
 	patience := time.Second + time.Duration(request.SizeVT())*time.Second/bytesPerSecond
 	failure := errNoOwner
-	for n := range (r.Owners() &^ quorum.Only(s.Self)).From(leader) {
+	others, failed := r.Owners()&^quorum.Only(s.Self), quorum.Set(s.failed.Load())
+	// A follower may claim to take shipments, so one that has failed the node comes last.
+	for _, n := range slices.AppendSeq(slices.Collect((others &^ failed).From(leader)), (others & failed).From(leader)) {
 		m := r.Members()[n]
 		if !s.Dialer.Connected(m) {
 			continue
@@ -122,6 +127,7 @@ func (s *Shipper) proveOften(ctx context.Context) {
 		}
 		if err == nil && proven < len(deposits) {
 			s.Log.Warn("the audit log lacks a shipment that an owner took, so it is shipped again", "index", deposits[proven].Index)
+			s.distrust(deposits[proven].Taker)
 			s.Journal.Rewind()
 		}
 		if ctx.Err() == nil {
@@ -130,9 +136,19 @@ func (s *Shipper) proveOften(ctx context.Context) {
 	}
 }
 
+// distrust puts an owner behind those that have not failed the node. Once all have,
+// the honest among them must get their turn again.
+func (s *Shipper) distrust(n quorum.Node) {
+	failed := quorum.Set(s.failed.Load())
+	if failed.Has(n) {
+		failed = 0
+	}
+	s.failed.Store(uint64(failed | quorum.Only(n)))
+}
+
 // prove returns how many of the leading deposits lie under a cosigned checkpoint.
 // Without any checkpoint it fails: shipping again would then only swell the log.
-func (s *Shipper) prove(ctx context.Context, deposits []access.Deposit) (proven int, err error) {
+func (s *Shipper) prove(ctx context.Context, deposits []access.Deposit) (proven int, _ error) {
 	r, question := s.Keeper.Roster(), new(wire.LogIndexes)
 	for _, d := range deposits {
 		question.Indexes = append(question.Indexes, d.Index)
@@ -141,22 +157,28 @@ func (s *Shipper) prove(ctx context.Context, deposits []access.Deposit) (proven 
 	if s.Owner.Leads() {
 		first = s.Self
 	}
-	err = errNoOwner
+	// An owner may show an old checkpoint, so its word that a deposit is missing does not do.
+	failure := errNoOwner
 	for n := range r.Owners().From(first) {
-		answer := new(wire.LogInclusions)
+		answer, err := new(wire.LogInclusions), errNoOwner
 		switch m := r.Members()[n]; {
 		case n == s.Self:
 			answer, err = s.Owner.include(question.Indexes)
 		case s.Dialer.Connected(m):
 			err = ask(ctx, s.Dialer, m, swarm.OwnerProtocol, &wire.OwnerRequest{Kind: &wire.OwnerRequest_Prove{Prove: question}}, 2*witnessPatience, answer)
 		}
+		var count int
 		if err == nil {
-			if proven, err = included(r, deposits, answer); err == nil {
-				break
-			}
+			count, err = included(r, deposits, answer)
+		}
+		if err == nil || failure != nil && !errors.Is(err, errNoOwner) {
+			failure = err
+		}
+		if proven = max(proven, count); proven == len(deposits) {
+			break
 		}
 	}
-	return proven, err
+	return proven, failure
 }
 
 func included(r *roster.Roster, deposits []access.Deposit, answer *wire.LogInclusions) (count int, err error) {

@@ -3,7 +3,6 @@ package owner
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"time"
 
@@ -15,16 +14,6 @@ import (
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/swarm"
 )
-
-// entriesOnly never sends a snapshot. Raft would do so only from a leader whose log
-// has a hole, and the owner that took it would then discard its own, sound log.
-type entriesOnly struct{ *raft.NetworkTransport }
-
-var _ raft.WithPreVote = entriesOnly{}
-
-func (entriesOnly) InstallSnapshot(raft.ServerID, raft.ServerAddress, *raft.InstallSnapshotRequest, *raft.InstallSnapshotResponse, io.Reader) error {
-	return errors.New("this owner's log lacks entries that another needs")
-}
 
 // streamLayer carries Raft over libp2p streams. Addresses are peer ids.
 type streamLayer struct {

@@ -55,6 +55,8 @@ type track struct {
 	lied   bool
 	last   *wire.Head
 	heads  []*wire.Signed // up to last
+	// unfinished is since when an input has waited for its end, which keeps it from being replayed.
+	unfinished time.Duration
 }
 
 // ack is the head that the node last acknowledged for a name.
@@ -83,11 +85,14 @@ func NewAuditor(r *roster.Roster, checker *journal.Checker, node quorum.Node, ru
 	}
 	for _, run := range runs {
 		if p, last, err := replayRun(r, checker, run); err == nil && p.lie == nil && last.Node == uint32(node) {
-			signed := run.Anchor.GetHead()
-			if len(run.Batches) > 0 {
-				signed = run.Batches[len(run.Batches)-1].Head
+			t := &track{replay: p, last: last}
+			if run.Anchor != nil {
+				t.heads = append(t.heads, run.Anchor.Head)
 			}
-			a.tracks = append(a.tracks, &track{replay: p, last: last, heads: []*wire.Signed{signed}})
+			for _, batch := range run.Batches {
+				t.heads = append(t.heads, batch.Head)
+			}
+			a.tracks = append(a.tracks, t)
 		}
 	}
 	return a
@@ -112,8 +117,17 @@ func (a *Auditor) find(incarnation uint64) int {
 	return slices.IndexFunc(a.tracks, func(t *track) bool { return t.last.Incarnation == incarnation })
 }
 
+// take returns the new verdicts that hold. Only the last signature of a shipment is
+// checked as it is read, so a node can spoil the evidence, as it can withhold it.
 func (a *Auditor) take() (verdicts []*wire.Verdict) {
-	verdicts, a.verdicts = a.verdicts, nil
+	for _, v := range a.verdicts {
+		if _, err := Check(a.roster, a.checker, v); err == nil {
+			verdicts = append(verdicts, v)
+		} else {
+			a.doubt(wire.Suspicion_UNAUDITABLE)
+		}
+	}
+	a.verdicts = nil
 	return verdicts
 }
 
@@ -152,6 +166,9 @@ func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire
 	case len(t.heads) > 0 && !journal.Follows(t.heads[len(t.heads)-1], head):
 		a.verdicts = append(a.verdicts, fork(t.heads[len(t.heads)-1], batch.Head))
 		t.replay, t.lied = nil, true
+	}
+	if !t.last.More || t.unfinished == 0 {
+		t.unfinished = max(a.now, 1)
 	}
 	t.last, t.heads = head, append(t.heads[max(0, len(t.heads)+1-maxHeads):], batch.Head.Detached())
 	p := t.replay
@@ -215,6 +232,11 @@ func (a *Auditor) checkMessage(at *wire.Head, user receipt.PublicKey, m *wire.Me
 
 // Suspicions returns what is odd, about this node or those that its users speak of.
 func (a *Auditor) Suspicions(now time.Duration) (list []*wire.Suspicion) {
+	for _, t := range a.tracks {
+		if t.last.More && !t.lied && t.unfinished != 0 && now-t.unfinished >= withheldAfter {
+			a.doubts[wire.Suspicion_UNAUDITABLE], t.unfinished = now+forgetAfter, 0
+		}
+	}
 	for _, cause := range slices.Sorted(maps.Keys(a.doubts)) {
 		if now < a.doubts[cause] {
 			list = append(list, &wire.Suspicion{Node: uint32(a.node), Cause: cause})

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/roster/rostertest"
@@ -23,8 +25,21 @@ func TestAJournalThatNeverFinishesAnInput(t *testing.T) {
 	if kinds, _ := judge(t, []*wire.Batch{seal(honestJournal(0)[0])}); !slices.Equal(kinds, []Kind{FalseRecord}) {
 		t.Errorf("a small unfinished batch gives %v", kinds)
 	}
+	padded := new(wire.Batch)
+	unknownField := protowire.AppendBytes(protowire.AppendTag(nil, 99, protowire.BytesType), make([]byte, journal.FullBatch))
+	if err := padded.UnmarshalVT(append(wire.Encode(seal(honestJournal(0)[0])), unknownField...)); err != nil {
+		t.Fatal(err)
+	}
+	if verdicts := NewAuditor(swarm.Roster, checker, 0, nil, nil).Read(0, 1, &wire.Shipment{Batches: []*wire.Batch{padded}}); len(verdicts) != 1 {
+		t.Errorf("padding that nobody signed gives %d verdicts", len(verdicts))
+	}
 	a := NewAuditor(swarm.Roster, checker, 0, nil, nil)
-	a.Read(0, 1, &wire.Shipment{Batches: []*wire.Batch{seal(slices.Repeat([][]byte{tick}, maxUnfinished+1))}})
+	a.Read(0, 1, &wire.Shipment{Batches: []*wire.Batch{seal(slices.Repeat([][]byte{wire.Encode(&wire.Record{Kind: &wire.Record_Left{Left: make([]byte, 1<<10)}})}, 1<<10))}})
+	if len(a.Suspicions(withheldAfter/2)) != 0 || len(a.Suspicions(2*withheldAfter)) != 1 {
+		t.Error("a full batch whose input never ends is suspect too soon, or never")
+	}
+	a = NewAuditor(swarm.Roster, checker, 0, nil, nil)
+	a.Read(0, 1, &wire.Shipment{Batches: []*wire.Batch{seal(slices.Repeat([][]byte{tick}, 2*maxUnfinished+1))}})
 	if !suspects(a, wire.Suspicion_UNAUDITABLE) || len(a.Runs()) != 0 {
 		t.Error("a flood of tiny records is kept, or raises no suspicion")
 	}
@@ -75,5 +90,33 @@ func TestAForgerCrowdsOutNobody(t *testing.T) {
 	verdicts := a.Read(0, 1, &wire.Shipment{Batches: shipped})
 	if forger := a.reporters["a forger"]; len(verdicts) != 1 || forger.banned == 0 || len(forger.waiting) != 0 {
 		t.Errorf("there are %d verdicts, and the forger is banned until %v with %d reports", len(verdicts), forger.banned, len(forger.waiting))
+	}
+}
+
+// spoiler spoils its second signature.
+type spoiler struct {
+	receipt.Ed25519
+	count int
+}
+
+func (s *spoiler) Sign(key receipt.Key, message []byte) []byte {
+	signature := s.Ed25519.Sign(key, message)
+	if s.count++; s.count == 2 {
+		signature[0] ^= 1
+	}
+	return signature
+}
+
+func TestALieUnderASpoiltSignatureIsSuspect(t *testing.T) {
+	lying := honestJournal(2)
+	lying[1] = edit(lying[1], 1, func(r *wire.Record) { r.GetReply().GetGrant().WriteNumber++ })
+	w := journal.NewWriter(receipt.Notary{Scheme: &spoiler{}, Swarm: swarm.Roster.Swarm()}, swarm.Nodes[0], 0, 1)
+	var shipment wire.Shipment
+	for _, records := range lying {
+		shipment.Batches = append(shipment.Batches, w.Seal(records, 1, 1, 1, false).Batch)
+	}
+	a := NewAuditor(swarm.Roster, checker, 0, nil, nil)
+	if verdicts := a.Read(0, 1, &shipment); len(verdicts) != 0 || !suspects(a, wire.Suspicion_UNAUDITABLE) {
+		t.Errorf("there are %d verdicts, and the suspicions are %v", len(verdicts), a.Suspicions(0))
 	}
 }

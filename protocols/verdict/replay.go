@@ -114,9 +114,12 @@ func checkRun(r *roster.Roster, checker *journal.Checker, run *wire.Run) (Findin
 // read takes the next batch, which was checked against its head. After it, p.lie says
 // whether p.run is a verdict.
 func (p *replay) read(head *wire.Head, batch *wire.Batch) error {
-	size := batch.SizeVT()
+	size := 0 // of what is signed
+	for _, record := range batch.Records {
+		size += len(record)
+	}
 	if p.run != nil {
-		p.run.Batches, p.size = append(p.run.Batches, batch), p.size+size
+		p.run.Batches, p.size = append(p.run.Batches, batch), p.size+batch.SizeVT()
 		if p.size+len(p.run.State) > maxRun {
 			p.run = nil
 		}

@@ -192,12 +192,8 @@ func TestOwnerGetsBackTheEndOfItsLogButNotTheStart(t *testing.T) {
 		return len(taken) > 0
 	})
 	cut("n2", 1, 3)
-	s.ctl("start", "n2")
-	s.bob.run("audit", "verify", "--since", since).exits(65).says("owner n2 fails verification: it was cut: entry 1 is missing")
-
-	s.ctl("kill", "n2")
-	check(t, os.RemoveAll(filepath.Join(s.Home("n2"), "node", "snapshots")))
-	at(t, s.Home("n2")).run("node").exits(1).says("audit log was cut")
+	at(t, s.Home("n2")).run("node").exits(1).says("audit log was cut at entry 1")
+	s.bob.run("audit", "verify", "--since", since).exits(69).says("n2")
 }
 
 func TestArchiveEmptiesTheOwnersAndOneThatWasAwayCatchesUp(t *testing.T) {

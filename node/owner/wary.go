@@ -1,0 +1,117 @@
+package owner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+)
+
+// Raft trusts its peers: it stores whatever a leader sends, and panics, at every start
+// from then on, over an entry that it cannot read. The types here stand in between.
+
+// waryLog is the log as Raft gets it.
+type waryLog struct {
+	*store.RaftLog
+	roster func() *roster.Roster
+	// hashed returns the first entry that the tree lacks. Those before it are committed.
+	hashed func() int64
+}
+
+func (l waryLog) StoreLog(log *raft.Log) error { return l.StoreLogs([]*raft.Log{log}) }
+
+func (l waryLog) StoreLogs(logs []*raft.Log) error {
+	for _, log := range logs {
+		switch log.Type {
+		case raft.LogCommand, raft.LogNoop, raft.LogBarrier:
+		case raft.LogConfiguration:
+			if err := checkVoters(l.roster(), log.Data); err != nil {
+				return fmt.Errorf("entry %d: %w", log.Index, err)
+			}
+		default:
+			return fmt.Errorf("entry %d is of the unknown type %d", log.Index, log.Type)
+		}
+	}
+	return l.RaftLog.StoreLogs(logs)
+}
+
+func (l waryLog) DeleteRange(first, last uint64) error {
+	if first < uint64(l.hashed()) {
+		return fmt.Errorf("entry %d is committed, and cannot be taken back", first)
+	}
+	return l.RaftLog.DeleteRange(first, last)
+}
+
+func voter(r *roster.Roster, n quorum.Node) raft.Server {
+	m := r.Members()[n]
+	return raft.Server{ID: raft.ServerID(m.Name), Address: raft.ServerAddress(swarm.PeerID(m.Key).String())}
+}
+
+func checkVoters(r *roster.Roster, encoded []byte) (err error) {
+	defer func() {
+		if recover() != nil { // Raft has no other way to say so
+			err = errors.New("its list of voters is malformed")
+		}
+	}()
+	servers := raft.DecodeConfiguration(encoded).Servers
+	var voters quorum.Set
+	for _, server := range servers {
+		for n := range r.Owners().Nodes() {
+			if server == voter(r, n) {
+				voters |= quorum.Only(n)
+			}
+		}
+	}
+	if voters != r.Owners() || voters.Len() != len(servers) {
+		return errors.New("its voters are not the owners")
+	}
+	return nil
+}
+
+// entriesOnly neither sends nor takes a snapshot. Raft would send one only from a leader
+// whose log has a hole, and the owner that took it would discard its own, sound log.
+type entriesOnly struct {
+	*raft.NetworkTransport
+	passed chan raft.RPC // never closed
+}
+
+var _ raft.WithPreVote = entriesOnly{}
+
+var errSnapshot = errors.New("owners exchange only entries, and the leader's log lacks some")
+
+// screen runs until ctx ends.
+func screen(ctx context.Context, workers *sync.WaitGroup, t *raft.NetworkTransport) entriesOnly {
+	e := entriesOnly{t, make(chan raft.RPC)}
+	workers.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case rpc := <-t.Consumer():
+				if _, ok := rpc.Command.(*raft.InstallSnapshotRequest); ok {
+					rpc.Respond(&raft.InstallSnapshotResponse{}, errSnapshot)
+					continue
+				}
+				select {
+				case <-ctx.Done():
+				case e.passed <- rpc:
+				}
+			}
+		}
+	})
+	return e
+}
+
+func (e entriesOnly) Consumer() <-chan raft.RPC { return e.passed }
+
+func (entriesOnly) InstallSnapshot(raft.ServerID, raft.ServerAddress, *raft.InstallSnapshotRequest, *raft.InstallSnapshotResponse, io.Reader) error {
+	return errSnapshot
+}

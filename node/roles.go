@@ -1,12 +1,10 @@
 package node
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/access"
@@ -113,35 +111,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	roles.workers.Go(func() { shipper.Run(n.ctx) })
 	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Log: log}
 	roles.workers.Go(func() { n.stop(talk.Run(n.ctx)) })
-	for peer := range (r.Quorums().All() &^ quorum.Only(self)).Nodes() {
-		roles.workers.Go(func() { n.stayConnected(r.Members()[peer]) })
-	}
+	roles.workers.Go(func() { n.connect(k) })
 	log.Info("serving", "address", n.address, "swarm", fmt.Sprintf("%.8x", r.Swarm()), "epoch", r.Epoch(), "owner", roles.owner != nil)
 	return nil
-}
-
-// stayConnected keeps a connection to another member, and says when it comes and goes.
-func (n *Node) stayConnected(m roster.Member) {
-	const look, dialFor = 250 * time.Millisecond, 5 * time.Second
-	for was := false; ; {
-		var err error
-		if !n.host.Connected(m) {
-			ctx, cancel := context.WithTimeout(n.ctx, dialFor)
-			_, err = n.host.Connect(ctx, m)
-			cancel()
-		}
-		switch {
-		case n.ctx.Err() != nil:
-			return
-		case err == nil && !was:
-			n.config.Log.Info("connected to a member", "member", m.Name)
-		case err != nil && was:
-			n.config.Log.Warn("a member is away", "member", m.Name, "error", err)
-		}
-		was = err == nil
-		select {
-		case <-n.ctx.Done():
-		case <-time.After(look):
-		}
-	}
 }

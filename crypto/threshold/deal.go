@@ -39,20 +39,29 @@ func Deal(seed Seed, q, n int) (*PublicKey, []*KeyShare, error) {
 		polynomial = append(polynomial, seed.derive(purposeCoefficient, byte(q), byte(n), byte(degree)))
 	}
 
-	commitments := make([]*point, q)
+	indexes := make([]Index, n)
+	for i := range indexes {
+		indexes[i] = Index(i + 1)
+	}
+	key, shares := evaluate(polynomial, indexes)
+	return key, shares, nil
+}
+
+// evaluate returns the commitments to a polynomial, and its values at the indexes.
+func evaluate(polynomial []*scalar, indexes []Index) (*PublicKey, []*KeyShare) {
+	commitments := make([]*point, len(polynomial))
 	for degree, coefficient := range polynomial {
 		commitments[degree] = newPoint().ScalarBaseMult(coefficient)
 	}
-	shares := make([]*KeyShare, n)
-	for i := range shares {
-		index := Index(i + 1)
+	shares := make([]*KeyShare, len(indexes))
+	for i, index := range indexes {
 		x, y := indexScalar(index), newScalar()
 		for _, coefficient := range slices.Backward(polynomial) {
 			y.Add(y.Multiply(y, x), coefficient)
 		}
 		shares[i] = newKeyShare(index, y)
 	}
-	return newPublicKey(commitments), shares, nil
+	return newPublicKey(commitments), shares
 }
 
 func (s Seed) derive(p purpose, position ...byte) *scalar {

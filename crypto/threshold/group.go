@@ -27,6 +27,7 @@ const (
 	purposeGenerator    purpose = "quorate/threshold/v1 second generator"
 	purposeSwarmKey     purpose = "quorate/threshold/v1 swarm key"
 	purposeCoefficient  purpose = "quorate/threshold/v1 coefficient"
+	purposeResharing    purpose = "quorate/threshold/v1 resharing coefficient"
 	purposeEphemeral    purpose = "quorate/threshold/v1 ephemeral key"
 	purposeWrap         purpose = "quorate/threshold/v1 wrapping key"
 	purposeNonce        purpose = "quorate/threshold/v1 proof nonce"

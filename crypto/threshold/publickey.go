@@ -45,6 +45,11 @@ func (k *PublicKey) Bytes() []byte { return bytes.Clone(k.encoded) }
 // Threshold returns q, the number of shares that open a capsule.
 func (k *PublicKey) Threshold() int { return len(k.commitments) }
 
+// SameSecret reports whether both are sharings of one key.
+func (k *PublicKey) SameSecret(other *PublicKey) bool {
+	return bytes.Equal(k.swarmKey(), other.swarmKey())
+}
+
 // CheckKeyShare returns an error unless s belongs to this sharing.
 func (k *PublicKey) CheckKeyShare(s *KeyShare) error {
 	if k.publicShare(s.index).Equal(s.public) != 1 {

@@ -71,7 +71,7 @@ func (c *Client) Archive(ctx context.Context, before time.Time, path string) (Ev
 // cut starts where an admin's last order ended, so that no owner can leave a gap.
 func (c *Client) cut(ctx context.Context, n quorum.Node, latest transparency.Checkpoint, before time.Time) (*wire.ArchiveHeader, error) {
 	r := c.roster.Load()
-	header := &wire.ArchiveHeader{Genesis: r.Since(0)[0], Checkpoint: latest.Note}
+	header := &wire.ArchiveHeader{Genesis: r.Genesis(), Charter: r.Charter(), Checkpoint: latest.Note}
 	question := &wire.LogQuestion{Kind: &wire.LogQuestion_Cut{Cut: &wire.LogCut{Before: before.UnixMicro(), Size: latest.N}}}
 	err := c.askLog(ctx, n, question, func(a *wire.LogAnswer) (err error) {
 		header.End, header.Edge, header.Path = a.End, a.Edge, a.Path

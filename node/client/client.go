@@ -22,6 +22,7 @@ import (
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -82,7 +83,7 @@ type Client struct {
 	sender  *journal.Sender
 	caller  *caller.Caller
 	memory  *memory
-	links   []*link
+	links   [quorum.MaxNodes]atomic.Pointer[link] // replaced under extending
 	outbox  outbox
 	router  router
 	pings   atomic.Uint64
@@ -135,22 +136,18 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 		sender: journal.NewSender(r.Notary(), key, connection),
 		caller: &caller.Caller{
 			Key: key, Session: journal.SessionOf(key.Public(), connection),
-			Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(r.Quorums()), Patience: options.patience(),
+			Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(), Patience: options.patience(),
 		},
 		memory: newMemory(options, h, r.Swarm()),
 		outbox: outbox{wake: wake.New()},
 		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
 	}
-	c.roster.Store(r)
 	c.closing, c.stop = context.WithCancel(context.Background())
 	c.hungUp, c.hangUp = context.WithCancel(context.Background())
 	c.shutDown = sync.OnceValue(c.close)
-	for n := range r.Quorums().All().Nodes() {
-		c.links = append(c.links, newLink(c, n))
-	}
-	for _, l := range c.links {
-		c.linkers.Go(l.run)
-	}
+	c.extending.Lock()
+	c.adopt(r)
+	c.extending.Unlock()
 	c.signer.Go(c.sign)
 	c.saver.Go(func() { c.memory.keep(c.closing) })
 	return c
@@ -192,7 +189,39 @@ func (c *Client) extend(changes ...*wire.SignedChange) error {
 	if err != nil || next == r {
 		return err
 	}
-	c.roster.Store(next)
+	c.adopt(next)
 	_ = c.home.SaveRoster(next) // a home that is read-only just fetches them again
 	return nil
+}
+
+// adopt puts a roster in force, with a link to each of its nodes. It needs extending.
+func (c *Client) adopt(r *roster.Roster) {
+	var fresh []*link
+	for n := range quorum.First(len(r.Members())).Nodes() {
+		switch l, serves := c.link(n), r.Quorums().All().Has(n); {
+		case l == nil && serves:
+			fresh = append(fresh, newLink(c, n))
+			c.links[n].Store(fresh[len(fresh)-1])
+		case l != nil && !serves:
+			c.links[n].Store(nil)
+			l.retire()
+		}
+	}
+	c.caller.Checker.SetRoster(r)
+	c.roster.Store(r)
+	for _, l := range fresh {
+		c.linkers.Go(l.run)
+	}
+}
+
+// link returns nil for a node that is not in service.
+func (c *Client) link(n quorum.Node) *link { return c.links[n].Load() }
+
+func (c *Client) allLinks() (links []*link) {
+	for n := range c.links {
+		if l := c.links[n].Load(); l != nil {
+			links = append(links, l)
+		}
+	}
+	return links
 }

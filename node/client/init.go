@@ -72,8 +72,8 @@ func Init(ctx context.Context, options Options, f Founding) error {
 	if fresh {
 		rand.Read(recovery.Seed[:])
 	}
-	quorums := quorum.System(len(members))
-	public, shares, dealErr := threshold.Deal(recovery.Seed, quorums.Q(), quorums.N())
+	founders := quorum.First(len(members))
+	public, shares, dealErr := threshold.Deal(recovery.Seed, founders.Q(), founders.Len())
 	if dealErr != nil {
 		return dealErr
 	}

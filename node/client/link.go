@@ -30,6 +30,8 @@ const (
 type link struct {
 	client  *Client
 	node    quorum.Node
+	ctx     context.Context // ends when the client hangs up, or the node retires
+	retire  context.CancelFunc
 	reached atomic.Bool // a stream is open
 
 	mu        sync.Mutex
@@ -44,11 +46,16 @@ type link struct {
 }
 
 func newLink(c *Client, n quorum.Node) *link {
-	return &link{client: c, node: n, queue: swarm.NewQueue(), ended: make(chan struct{})}
+	l := &link{client: c, node: n, queue: swarm.NewQueue(), ended: make(chan struct{})}
+	l.ctx, l.retire = context.WithCancel(c.hungUp)
+	return l
 }
 
-// send queues a frame, behind whatever the node lacks of the roster.
+// send queues a frame, behind whatever the node lacks of the roster. A nil link drops it.
 func (l *link) send(frame *wire.ClientFrame) {
+	if l == nil {
+		return
+	}
 	encoded := swarm.Frame(frame)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -87,7 +94,7 @@ func (l *link) run() {
 			pause = minRedial
 		}
 		select {
-		case <-c.hungUp.Done():
+		case <-l.ctx.Done():
 			return
 		case <-time.After(pause):
 		}
@@ -126,7 +133,7 @@ func printable(text string) string {
 func (l *link) serve() error {
 	c := l.client
 	r := c.roster.Load()
-	ctx, cancel := context.WithTimeout(c.hungUp, dialTimeout)
+	ctx, cancel := context.WithTimeout(l.ctx, dialTimeout)
 	stream, err := c.dialer.Open(ctx, r.Members()[l.node], swarm.AccessProtocol)
 	if cancel(); err != nil {
 		return err
@@ -136,6 +143,7 @@ func (l *link) serve() error {
 	var writer sync.WaitGroup
 	defer writer.Wait()
 	defer stream.Reset()
+	defer stream.Bind(l.ctx)()
 	if err := stream.Send(&wire.ClientFrame{Hello: c.sender.Hello(uint64(r.Epoch()))}); err != nil {
 		return err
 	}
@@ -214,7 +222,7 @@ func (l *link) takeStatus(status *wire.Status, queue *swarm.Queue) error {
 	l.teach()
 	l.mu.Unlock()
 	for _, conviction := range status.Convictions {
-		l.client.caller.Outlook.Convicts(l.node, quorum.Node(conviction.GetNode()))
+		l.client.caller.Outlook.Convicts(l.client.roster.Load().Quorums(), l.node, quorum.Node(conviction.GetNode()))
 	}
 	l.client.caller.Outlook.SetDown(l.node, "")
 	l.client.router.broadcast(reconnected)
@@ -226,12 +234,12 @@ func (l *link) takeStatus(status *wire.Status, queue *swarm.Queue) error {
 // node that was never reached has granted nothing, and gets only a moment.
 func (c *Client) flushLinks() {
 	const ifReached, ifNot = time.Second, 20 * time.Millisecond
-	for _, l := range c.links {
+	for _, l := range c.allLinks() {
 		l.report()
 	}
 	c.accusing.Wait()
 	var used []*link
-	for _, l := range c.links {
+	for _, l := range c.allLinks() {
 		l.mu.Lock()
 		if l.ending = true; l.queue != nil && l.used {
 			l.queue.End()

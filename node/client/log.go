@@ -58,7 +58,7 @@ func (c *Client) checkpoint(ctx context.Context) (latest transparency.Checkpoint
 	question := &wire.LogQuestion{Kind: &wire.LogQuestion_Checkpoint{Checkpoint: seen.N}}
 	answer := new(wire.LogAnswer)
 	err = c.inquire(ctx, swarm.LogProtocol, names.Everything, question, func(part []byte) (bool, error) { return false, decodeLogAnswer(part, answer) })
-	if err == nil {
+	if r = c.roster.Load(); err == nil {
 		latest, err = transparency.Open(r, answer.Checkpoint)
 	}
 	if err == nil && !transparency.Path(answer.Path).Extends(latest.Tree, seen.Tree) {
@@ -118,7 +118,7 @@ func (c *Client) blame(n quorum.Node, err error) error {
 // checkpoint, until it succeeds or finds that there is nothing to ask for.
 func (c *Client) anyOwner(latest transparency.Checkpoint, try func(quorum.Node) error) error {
 	var errs []error
-	for _, owners := range []quorum.Set{latest.Owners, c.roster.Load().Owners() &^ latest.Owners} {
+	for _, owners := range []quorum.Set{latest.Owners & c.roster.Load().Owners(), c.roster.Load().Owners() &^ latest.Owners} {
 		for n := range owners.Nodes() {
 			err := try(n)
 			if !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrNoQuorum) {
@@ -202,6 +202,9 @@ type LogCopy struct {
 // The error is [ErrCorrupt] if a copy was edited or cut, and [ErrNoQuorum] if an owner
 // could not be asked. The results then say which.
 func (c *Client) VerifyLog(ctx context.Context, since []byte) ([]LogCopy, error) {
+	if err := c.mayReadLog(ctx); err != nil {
+		return nil, err
+	}
 	r := c.roster.Load()
 	seen, err := c.home.Checkpoint(r)
 	if err != nil {
@@ -209,12 +212,9 @@ func (c *Client) VerifyLog(ctx context.Context, since []byte) ([]LogCopy, error)
 	}
 	var saved transparency.Checkpoint
 	if since != nil {
-		if saved, err = transparency.Open(r, since); err != nil {
+		if saved, err = transparency.OpenSaved(r, since); err != nil {
 			return nil, fmt.Errorf("the saved checkpoint is no use: %w; give the file as `quorate audit checkpoint` wrote it", err)
 		}
-	}
-	if err := c.mayReadLog(ctx); err != nil {
-		return nil, err
 	}
 	// A damaged log may get no fresh checkpoint, and the old ones must then name the owner.
 	latest, freshErr := c.checkpoint(ctx)

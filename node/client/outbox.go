@@ -107,10 +107,10 @@ func (c *Client) sign() {
 	var batch []journal.Outgoing
 	for ended := false; !ended; clear(batch) {
 		c.outbox.await(timer)
-		batch, ended = c.outbox.take(batch[:0], c.caller.Checker.Quorums().Q())
+		batch, ended = c.outbox.take(batch[:0], c.caller.Checker.Quorums().Old.Q())
 		for rest := batch; len(rest) > 0; {
 			count := fitting(rest)
-			c.sender.Wrap(rest[:count], func(n quorum.Node, frame *wire.ClientFrame) { c.links[n].send(frame) })
+			c.sender.Wrap(rest[:count], func(n quorum.Node, frame *wire.ClientFrame) { c.link(n).send(frame) })
 			rest = rest[count:]
 		}
 	}

@@ -30,19 +30,26 @@ func anyStatus(*wire.Status) bool { return true }
 // The others then have the grace period. A node sends what the client lacks of the
 // roster before its status, and is sent what it lacks before the ping.
 func (c *Client) ping(ctx context.Context, grace time.Duration, match func(*wire.Status) bool) (survey, error) {
-	answers := make(survey, len(c.links))
+	return c.pingUnder(ctx, (*roster.Roster).Quorums, grace, match)
+}
+
+// pingUnder is ping with another idea of a quorum.
+func (c *Client) pingUnder(ctx context.Context, system func(*roster.Roster) quorum.System, grace time.Duration, match func(*wire.Status) bool) (survey, error) {
+	answers := make(survey, quorum.MaxNodes)
 	p, err := c.newPort(ctx)
 	if err != nil {
 		return answers, err
 	}
 	defer p.close()
-	quorums, outlook := c.caller.Checker.Quorums(), c.caller.Outlook
-	asked := make([]uint64, len(c.links)) // the ping that each node is to answer
+	outlook := c.caller.Outlook
+	var asked [quorum.MaxNodes]uint64 // the ping that each node is to answer
 	deadline, graced := clock.Now().Mono+c.options.patience(), false
-	for again := quorums.All(); ; {
-		for n := range again.Nodes() {
-			asked[n] = c.pings.Add(1)
-			c.links[n].send(&wire.ClientFrame{Ping: asked[n]})
+	for again := quorum.Set(0); ; {
+		for _, l := range c.allLinks() {
+			if again.Has(l.node) || asked[l.node] == 0 {
+				asked[l.node] = c.pings.Add(1)
+				l.send(&wire.ClientFrame{Ping: asked[l.node]})
+			}
 		}
 		wake := deadline
 		if !graced {
@@ -51,28 +58,28 @@ func (c *Client) ping(ctx context.Context, grace time.Duration, match func(*wire
 		e, err := p.Next(wake)
 		now := clock.Now().Mono
 		again = e.Reconnected
-		for n, l := range c.links {
+		for _, l := range c.allLinks() {
 			l.mu.Lock()
-			if l.status.GetPing() >= asked[n] {
+			if n := l.node; l.status.GetPing() >= max(asked[n], 1) {
 				if answers[n] = l.status; !match(l.status) && now >= wake {
-					again |= quorum.Only(quorum.Node(n))
+					again |= quorum.Only(n)
 				}
 			}
 			l.mu.Unlock()
 		}
-		good := answers.nodes(match)
-		switch {
-		case quorums.IsQuorum(good):
+		r, good := c.roster.Load(), answers.nodes(match)
+		switch missing := r.Quorums().All() &^ good; {
+		case system(r).IsQuorum(good):
 			if !graced {
 				deadline, graced = now+grace, true
 			}
-			if err != nil || now >= deadline || good|outlook.Down() == quorums.All() {
+			if err != nil || now >= deadline || missing&^outlook.Down() == 0 {
 				return answers, nil
 			}
 		case err != nil && ctx.Err() != context.DeadlineExceeded:
 			return answers, err
 		case err != nil || now >= deadline:
-			return answers, outlook.NoQuorum(c.roster.Load(), quorums.All()&^good, err)
+			return answers, outlook.NoQuorum(r, missing, err)
 		}
 	}
 }
@@ -134,17 +141,17 @@ func (c *Client) report(answers survey) Status {
 	const worryingBacklog, worryingEntries = 64 << 20, 1000
 	r := c.roster.Load()
 	quorums := r.Quorums()
-	s := Status{Swarm: c.Swarm(), Epoch: uint64(r.Epoch()), Quorum: quorums.Q(), Liars: quorums.F(), Warnings: []string{}}
+	s := Status{Swarm: c.Swarm(), Epoch: uint64(r.Epoch()), Quorum: quorums.Old.Q(), Liars: quorums.Old.F(), Warnings: []string{}}
 	warn := func(format string, args ...any) { s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...)) }
 	if u := r.User(c.caller.Key.Public()); u != nil {
 		s.User = u.Name
 	}
-	for n, m := range r.Members() {
-		a := answers[n]
+	for n := range quorums.All().Nodes() {
+		m, a := r.Members()[n], answers[n]
 		node := NodeStatus{Name: m.Name, Address: m.Address, Owner: m.Owner, Leader: a.GetLeader(), Up: a != nil, Epoch: a.GetEpoch(), Backlog: a.GetBacklog(), Unaudited: a.GetUnaudited()}
 		switch epoch := roster.Epoch(node.Epoch); {
 		case !node.Up:
-			node.Problem = c.caller.Outlook.Reason(quorum.Node(n))
+			node.Problem = c.caller.Outlook.Reason(n)
 			warn("node %s is missing: %s", m.Name, node.Problem)
 		case epoch <= r.Epoch() && !r.Passed(epoch, a.Roster):
 			warn("node %s has a different roster", m.Name)
@@ -156,17 +163,17 @@ func (c *Client) report(answers survey) Status {
 		s.Nodes = append(s.Nodes, node)
 	}
 	s.Convictions, s.Suspicions = standing(r, answers)
-	s.Up = answers.nodes(anyStatus).Len()
+	s.Up = (answers.nodes(anyStatus) & quorums.All()).Len()
 	if answers.nodes((*wire.Status).GetLeader) == 0 {
 		warn("the owner nodes have no leader, so the roster cannot change and the audit log waits")
 	}
-	switch {
-	case quorums.Q() == 1:
+	switch members := quorums.Old; {
+	case members.Q() == 1:
 		warn("one node holds the whole swarm key and can read everything; it takes four to survive a liar")
-	case quorums.Q() == quorums.N():
-		warn("%d nodes survive neither a crash nor a liar; it takes four to survive both", quorums.N())
-	case quorums.F() == 0:
-		warn("%d nodes survive a crash but no liar; it takes four to survive both", quorums.N())
+	case members.Q() == members.Len():
+		warn("%d nodes survive neither a crash nor a liar; it takes four to survive both", members.Len())
+	case members.F() == 0:
+		warn("%d nodes survive a crash but no liar; it takes four to survive both", members.Len())
 	}
 	return s
 }

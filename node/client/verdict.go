@@ -33,7 +33,7 @@ func (l *link) report() {
 	l.mu.Unlock()
 	for some := range slices.Chunk(heads, 1024) {
 		for n := range verdict.Auditors(l.client.roster.Load(), l.node).Nodes() {
-			l.client.links[n].send(&wire.ClientFrame{Heads: some})
+			l.client.link(n).send(&wire.ClientFrame{Heads: some})
 		}
 	}
 }
@@ -161,7 +161,8 @@ var suspicions = map[wire.Suspicion_Cause]string{
 // f+1, one of whom has checked its verdict.
 func standing(r *roster.Roster, answers survey) (convictions []Conviction, doubts []Suspicion) {
 	convictions, doubts = []Conviction{}, []Suspicion{}
-	for n, m := range r.Members() {
+	for n := range r.Quorums().All().Nodes() {
+		m := r.Members()[n]
 		for _, kind := range verdict.Kinds {
 			if r.Quorums().HasHonest(answers.nodes(func(s *wire.Status) bool {
 				return slices.ContainsFunc(s.Convictions, func(c *wire.Conviction) bool { return c.GetNode() == uint32(n) && c.GetKind() == string(kind) })

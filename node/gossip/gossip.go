@@ -42,8 +42,9 @@ type Gossip struct {
 
 func (g *Gossip) isMember(id peer.ID) bool {
 	key, err := swarm.KeyOf(id)
-	_, member := g.Keeper.Roster().Member(key)
-	return err == nil && member
+	r := g.Keeper.Roster()
+	n, seated := r.Member(key)
+	return err == nil && seated && (r.Quorums().All() | r.Leavers()).Has(n) // a leaver must hear that it is one
 }
 
 // Run gossips until ctx ends.
@@ -95,7 +96,7 @@ func (g *Gossip) Run(ctx context.Context) error {
 }
 
 func (g *Gossip) listen(ctx context.Context, subscription *pubsub.Subscription) {
-	clocks := make(vclock.Vector, g.Checker.Quorums().N())
+	clocks := make(vclock.Vector, quorum.MaxNodes)
 	for {
 		received, err := subscription.Next(ctx)
 		if err != nil {
@@ -114,8 +115,9 @@ func (g *Gossip) listen(ctx context.Context, subscription *pubsub.Subscription) 
 			continue
 		}
 		clocks.Observe(quorum.Node(head.Node), head.Clock)
-		if g.Access.Observe(clocks.Rank()); g.Heard != nil {
-			g.Heard(message.Head, head, clocks.Rank())
+		rank := clocks.Rank(g.Checker.Quorums())
+		if g.Access.Observe(rank); g.Heard != nil {
+			g.Heard(message.Head, head, rank)
 		}
 		g.mu.Lock()
 		if epoch := roster.Epoch(head.Epoch); g.lowest == 0 || epoch < g.lowest {

@@ -23,7 +23,7 @@ func (h Home) Checkpoint(r *roster.Roster) (transparency.Checkpoint, error) {
 	} else if err != nil {
 		return transparency.Checkpoint{}, fmt.Errorf("read the last checkpoint: %w", err)
 	}
-	c, err := transparency.Open(r, signed)
+	c, err := transparency.OpenSaved(r, signed)
 	if err != nil {
 		return c, fault.New(fault.ErrCorrupt, "%s cannot be read (%v): remove it, or put a saved checkpoint in its place", h.checkpointPath(), err)
 	}

@@ -29,7 +29,8 @@ type Invite struct {
 // Token returns the invite to a swarm, as text.
 func Token(r *roster.Roster) string {
 	swarm, invite := r.Swarm(), &wire.Invite{}
-	for _, m := range r.Members() {
+	for n := range r.Quorums().All().Nodes() {
+		m := r.Members()[n]
 		invite.Members = append(invite.Members, &wire.Member{Name: m.Name, Key: m.Key[:], Address: m.Address})
 	}
 	// The swarm's id comes last, so that a token that was cut short lacks it.

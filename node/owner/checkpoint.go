@@ -42,7 +42,7 @@ func (o *Owner) checkpoint(size int64) (transparency.Checkpoint, error) {
 	o.cosigning.Lock()
 	defer o.cosigning.Unlock()
 	have := o.tree.size.get()
-	if o.latest.N >= max(min(size, have), 1) {
+	if o.latest.N >= max(min(size, have), 1) && o.Keeper.Roster().Quorums().IsQuorum(o.latest.Witnesses) {
 		return o.latest, nil
 	}
 	root, err := tlog.TreeHash(have, o.tree)
@@ -71,7 +71,7 @@ func (o *Owner) gather(tree tlog.Tree, from int64) (transparency.Checkpoint, err
 		node   quorum.Node
 		answer *wire.WitnessAnswer // nil if there was none
 	}
-	replies := make(chan reply, r.Quorums().N())
+	replies := make(chan reply, r.Quorums().All().Len())
 	ctx, cancel := context.WithTimeout(o.closing, witnessPatience)
 	var askers sync.WaitGroup
 	defer askers.Wait()
@@ -91,7 +91,7 @@ func (o *Owner) gather(tree tlog.Tree, from int64) (transparency.Checkpoint, err
 	}
 	var forked, ahead quorum.Set
 	least := outgrown(math.MaxInt64)
-	for range r.Quorums().N() {
+	for range r.Quorums().All().Len() {
 		switch reply := <-replies; {
 		case reply.answer.GetForked():
 			forked |= quorum.Only(reply.node)
@@ -109,7 +109,7 @@ func (o *Owner) gather(tree tlog.Tree, from int64) (transparency.Checkpoint, err
 	case r.Quorums().HasHonest(ahead):
 		return c, least
 	}
-	return c, fmt.Errorf("it takes %d nodes to cosign a checkpoint, and %s did not", r.Quorums().Q(), strings.Join(r.NodeNames(^c.Witnesses), ", "))
+	return c, fmt.Errorf("it takes %d nodes to cosign a checkpoint, and %s did not", r.Quorums().New.Q(), strings.Join(r.NodeNames(r.Quorums().All()&^c.Witnesses), ", "))
 }
 
 func (o *Owner) askWitness(ctx context.Context, r *roster.Roster, n quorum.Node, c transparency.Checkpoint, from int64) (*wire.WitnessAnswer, error) {

@@ -160,7 +160,7 @@ func (o *Owner) answerCut(q *Inquiry, cut *wire.LogCut) (*wire.LogAnswer, error)
 
 // archive puts an order in the log, and returns once this owner has carried it out.
 func (o *Owner) archive(q *Inquiry, order *wire.Signed) error {
-	end, err := transparency.OpenOrder(q.Roster, order)
+	end, err := transparency.OpenNewOrder(q.Roster, order)
 	if err != nil || !q.User.Admin {
 		return fault.New(fault.ErrDenied, "denied: only an admin can archive the audit log")
 	}

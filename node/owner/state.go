@@ -93,7 +93,7 @@ func (s *state) apply(data []byte) error {
 	}
 	switch {
 	case entry.Archive != nil:
-		end, err := transparency.OpenOrder(s.roster, entry.Archive)
+		end, err := transparency.OpenNewOrder(s.roster, entry.Archive)
 		if err != nil {
 			return err
 		}
@@ -195,7 +195,7 @@ func (s *state) Restore(from io.ReadCloser) error {
 }
 
 func newState(current *roster.Roster, ordered func(*roster.Roster)) (*state, error) {
-	genesis, err := roster.Found(receipt.Ed25519{}, current.Since(0)[0])
+	genesis, err := roster.Found(receipt.Ed25519{}, current.Genesis())
 	return &state{ordered: ordered, roster: genesis, positions: map[incarnation]uint64{}, moved: make(chan struct{})}, err
 }
 

@@ -140,6 +140,7 @@ func (c *Core) SetRoster(now vclock.Instant, r *roster.Roster) {
 	c.input(now, &wire.Record{Kind: &wire.Record_Epoch{Epoch: uint64(r.Epoch())}})
 	c.journalCause()
 	c.Roster = r
+	c.Checker.SetRoster(r)
 	c.table.Review()
 }
 

@@ -127,7 +127,7 @@ func TestARequestMustProveWhatItClaims(t *testing.T) {
 		m := &wire.Message{Id: h.message.Id, Name: name, Action: wire.Action_LOCK, Kind: &wire.Message_Request{Request: request}}
 		return r.tell(3, user, m, &wire.Extra{Receipts: receipts})
 	}
-	r.refused(claim("writer", &wire.Request{Fence: 1, Held: true}, h.receipts()[:2]), "a quorum is 3")
+	r.refused(claim("writer", &wire.Request{Fence: 1, Held: true}, h.receipts()[:2]), "not from a quorum")
 	r.refused(claim("writer", &wire.Request{Fence: 1, Held: true}, append(h.receipts()[:2], h.receipts()[0])), "repeated")
 	r.refused(claim("writer", &wire.Request{Fence: 2, Held: true}, h.receipts()), "says something else")
 	r.refused(claim("other", &wire.Request{Fence: 1, Held: true}, h.receipts()), "says something else")

@@ -61,8 +61,12 @@ func (c *Core) shareStored(reply *wire.Reply, extra *wire.Extra, stored *wire.Co
 }
 
 // share adds this node's share of a checked capsule, and its record, to a reply.
-// It adds neither if the disk has damaged the capsule.
+// It adds neither if the disk has damaged the capsule, or the node has no key share.
 func (c *Core) share(reply *wire.Reply, extra *wire.Extra, record *wire.Share, prove bool, load func() []byte) {
+	if c.Share == nil {
+		return
+	}
+	record.Sharing = uint64(c.Roster.Sharing().Epoch)
 	value, known := c.shares.Get(string(record.Capsule))
 	if !known || prove {
 		encoded := load()

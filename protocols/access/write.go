@@ -50,7 +50,7 @@ func (c *Core) endorse(p *lock.Party, e *wire.Endorse, extra *wire.Extra) error 
 	if own := c.Disk.Object(p.Name).GetHead(); own.Compare(top) > 0 && !own.Same(e.Mark) && c.require(p, roster.Write, p.Name) != nil {
 		return errors.New("the node holds a later head than the grants show")
 	}
-	judge := history.Judge{Roster: c.Roster, Checker: c.Checker, Name: p.Name, Wall: c.now.Wall}
+	judge := history.Judge{Roster: c.Roster, Quorums: c.Roster.Quorums(), Checker: c.Checker, Name: p.Name, Wall: c.now.Wall}
 	if err := judge.CheckSettle(e.Mark, reports, extra.Evidence); err != nil {
 		return err
 	}

@@ -3,9 +3,9 @@ package audit
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -16,12 +16,16 @@ import (
 // B heads at most n-q honest queues and f lying ones, while A may head only q-f. In
 // that range the journals cannot say who lies, and fences and counters decide.
 type merge struct {
-	quorums quorum.System
-	queues  []Sorter
-	heads   []*wire.Placed // nil for an empty queue
+	roster *roster.Roster
+	queues []Sorter
+	heads  []*wire.Placed // nil for an empty queue
 	// passed is the last place taken from each queue. An operation leaves only from a
 	// head, so this alone tells which ones have left.
 	passed []uint64
+}
+
+func (m *merge) quorums(p *wire.Placed) quorum.System {
+	return m.roster.QuorumsAt(roster.Epoch(p.Epoch))
 }
 
 func left(p *wire.Placed, passed []uint64) bool {
@@ -69,7 +73,7 @@ func (m *merge) choose() (node quorum.Node, epoch uint64, ok bool) {
 		if p == nil {
 			continue
 		}
-		if all |= quorum.Only(quorum.Node(n)); !m.quorums.Blocks(witnesses(p)) {
+		if all |= quorum.Only(quorum.Node(n)); !m.quorums(p).Blocks(witnesses(p)) {
 			strays |= quorum.Only(quorum.Node(n))
 		}
 	}
@@ -80,7 +84,7 @@ func (m *merge) choose() (node quorum.Node, epoch uint64, ok bool) {
 		}
 	}
 	if stray, due := m.first(strays); due {
-		return stray, min(m.heads[stray].Epoch, m.epoch()), true
+		return stray, min(m.heads[stray].Epoch, m.epoch(m.quorums(m.heads[stray]))), true
 	} else if !ok {
 		return 0, 0, false
 	}
@@ -100,12 +104,13 @@ func (m *merge) first(among quorum.Set) (best quorum.Node, ok bool) {
 // votes counts the queues that an operation heads. Counts that a later operation can
 // reach are all the same, and so are those that it can reach with the liars' help.
 func (m *merge) votes(p *wire.Placed) (count int) {
-	for n, head := range m.heads {
-		if head != nil && head.Places[n] == p.Places[n] {
+	members := m.quorums(p).Old
+	for n := range members.Nodes() {
+		if head := m.heads[n]; head != nil && head.Places[n] == p.Places[n] {
 			count++
 		}
 	}
-	switch n, q, f := m.quorums.N(), m.quorums.Q(), m.quorums.F(); {
+	switch n, q, f := members.Len(), members.Q(), members.F(); {
 	case count <= n-q:
 		return 0
 	case count <= n-q+f:
@@ -116,15 +121,14 @@ func (m *merge) votes(p *wire.Placed) (count int) {
 
 // epoch returns the one that a quorum of the queues have reached, so that a liar's
 // stray cannot bring the roster's changes forward.
-func (m *merge) epoch() uint64 {
+func (m *merge) epoch(quorums quorum.System) uint64 {
 	epochs := make([]uint64, len(m.heads))
 	for n, p := range m.heads {
 		if epochs[n] = math.MaxUint64; p != nil {
 			epochs[n] = p.Epoch
 		}
 	}
-	slices.Sort(epochs)
-	return epochs[len(epochs)-m.quorums.Q()]
+	return quorum.Reached(quorums, epochs)
 }
 
 // older compares operations that the journals leave unordered. Wall clocks speak

@@ -153,15 +153,28 @@ func (o *operation) detail(among quorum.Set) (detail string) {
 	return detail
 }
 
+// quorums returns the system that the operation ran under. If the members changed
+// meanwhile, that is the one by which it got furthest.
+func (o *operation) quorums(r *roster.Roster) (quorums quorum.System) {
+	top := o.top()
+	furthest := o.nodes(func(s sighting) bool { return s.stage == top })
+	for _, s := range o.sightings {
+		if quorums = r.QuorumsAt(roster.Epoch(s.epoch)); quorums.IsQuorum(furthest) {
+			break
+		}
+	}
+	return quorums
+}
+
 func (o *operation) line(r *roster.Roster) *wire.Line {
-	quorums := r.Quorums()
+	quorums := o.quorums(r)
 	at := func(st stage) quorum.Set { return o.nodes(func(s sighting) bool { return s.stage == st }) }
 	top, times := o.top(), o.times(quorums)
 	l, most := o.furthest(top)
-	l.Time, l.Index = times[len(times)/2], o.reached(top, quorums.All(), 1)
+	l.Time, l.Index = times[len(times)/2], o.reached(top, ^quorum.Set(0), func(quorum.Set) bool { return true })
 	switch {
 	case top == done && quorums.IsQuorum(most):
-		l.Outcome, l.Detail, l.Index = OK, o.detail(most), o.reached(done, most, quorums.Q())
+		l.Outcome, l.Detail, l.Index = OK, o.detail(most), o.reached(done, most, quorums.IsQuorum)
 	case top == denied || quorums.Blocks(at(denied)):
 		l.Outcome, l.Detail, l.Nodes = Denied, "lacks the "+o.right.String()+" right", uint64(at(denied)|at(done))
 		// A node that had not heard of a revocation. Even its one share must show.
@@ -169,14 +182,14 @@ func (o *operation) line(r *roster.Roster) *wire.Line {
 			l.Detail += "; carried out all the same by " + strings.Join(r.NodeNames(at(done)), ",")
 		}
 		if top != denied {
-			l.Index = o.reached(denied, quorums.All(), quorums.N()-quorums.Q()+1)
+			l.Index = o.reached(denied, quorums.All(), quorums.Blocks)
 		}
 	case top == refused:
 		l.Outcome = Refused
 	case top == admitted && quorums.IsQuorum(at(admitted)) && o.op == "read":
-		l.Outcome, l.Index = NotFound, o.reached(admitted, quorums.All(), quorums.Q())
+		l.Outcome, l.Index = NotFound, o.reached(admitted, quorums.All(), quorums.IsQuorum)
 	case top == admitted && quorums.IsQuorum(at(admitted)):
-		l.Outcome, l.Index = Unchanged, o.reached(admitted, quorums.All(), quorums.Q())
+		l.Outcome, l.Index = Unchanged, o.reached(admitted, quorums.All(), quorums.IsQuorum)
 	}
 	// A further share is news too, unless it only adds to a quorum's.
 	for i, s := range o.sightings {
@@ -188,12 +201,12 @@ func (o *operation) line(r *roster.Roster) *wire.Line {
 	return l
 }
 
-// reached returns the entry of the log by which count of those nodes were at a stage.
-func (o *operation) reached(st stage, among quorum.Set, count int) uint64 {
+// reached returns the entry of the log by which enough of those nodes were at a stage.
+func (o *operation) reached(st stage, among quorum.Set, enough func(quorum.Set) bool) uint64 {
 	var nodes quorum.Set
 	for _, s := range o.sightings {
 		if s.stage == st {
-			if nodes |= quorum.Only(s.node) & among; nodes.Len() == count {
+			if nodes |= quorum.Only(s.node) & among; enough(nodes) {
 				return s.place.Index()
 			}
 		}
@@ -205,7 +218,7 @@ func (o *operation) reached(st stage, among quorum.Set, count int) uint64 {
 // first got as far as it had by the horizon. So holders come in the order in which
 // they entered.
 func (o *operation) placed(r *roster.Roster, horizon uint64) *wire.Placed {
-	n := r.Quorums().N()
+	n, quorums := len(r.Members()), o.quorums(r)
 	p, stages := &wire.Placed{Line: o.line(r), Places: make([]uint64, n)}, make([]stage, n)
 	clocks, epochs := make(vclock.Vector, n), make(vclock.Vector, n)
 	for _, s := range o.sightings {
@@ -213,11 +226,11 @@ func (o *operation) placed(r *roster.Roster, horizon uint64) *wire.Placed {
 			p.Places[s.node], stages[s.node], clocks[s.node], epochs[s.node] = uint64(s.place), s.stage, s.clock, s.epoch
 		}
 	}
-	if r.Quorums().HasHonest(o.nodes(func(s sighting) bool { return s.fence == p.Line.Fence })) {
+	if quorums.HasHonest(o.nodes(func(s sighting) bool { return s.fence == p.Line.Fence })) {
 		p.Fence = p.Line.Fence
 	}
-	p.Clock, p.Epoch = clocks.Rank(), epochs.Rank()
-	if !r.Quorums().HasHonest(witnesses(p)) {
+	p.Clock, p.Epoch = clocks.Rank(quorums), epochs.Rank(quorums)
+	if !quorums.HasHonest(witnesses(p)) {
 		p.Clock, p.Epoch = slices.Max(clocks), slices.Max(epochs) // there is only their word
 	}
 	return p

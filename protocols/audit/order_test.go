@@ -45,7 +45,7 @@ func drawWorld(t *rapid.T) *world {
 
 func (w *world) drawQuorum(t *rapid.T) []quorum.Node {
 	all := slices.Collect(w.Quorums().All().Nodes())
-	return rapid.Permutation(all).Draw(t, "quorum")[:rapid.IntRange(w.Quorums().Q(), len(all)).Draw(t, "size")]
+	return rapid.Permutation(all).Draw(t, "quorum")[:rapid.IntRange(w.Quorums().Old.Q(), len(all)).Draw(t, "size")]
 }
 
 func anyClock(t *rapid.T) uint64 { return rapid.Uint64().Draw(t, "clock") }

@@ -61,7 +61,7 @@ func NewSearch(reader Reader, query *wire.Query, at *wire.Bookmark, sorter func(
 	if err := reader.Check(query); err != nil {
 		return nil, err
 	}
-	n, round := reader.Roster.Quorums().N(), at.Current
+	n, round := len(reader.Roster.Members()), at.Current
 	if round == nil || max(len(round.Passed), len(at.Previous.GetPassed())) > n || at.Previous.GetHorizon() > round.Index || round.Index > round.Horizon {
 		return nil, errors.New("the bookmark is not one that an owner gave: start the query again")
 	}
@@ -129,7 +129,7 @@ func (s *Search) Lines(visit func(*wire.Line) error) error {
 		return err
 	}
 	round := s.at.Current
-	m := merge{quorums: s.reader.Roster.Quorums(), queues: s.queues, passed: round.Passed, heads: make([]*wire.Placed, len(s.queues))}
+	m := merge{roster: s.reader.Roster, queues: s.queues, passed: round.Passed, heads: make([]*wire.Placed, len(s.queues))}
 	changes := rosterLines(s.reader.Roster)
 	changesUpTo := func(epoch uint64) error {
 		for s.at.Epoch < min(epoch, uint64(len(changes))) {
@@ -198,7 +198,7 @@ func (s *Search) enqueue(o *operation) error {
 	p := o.placed(r, round.Horizon)
 	// Only a line that further records cannot change may go a round early.
 	switch l := p.Line; {
-	case l.Index <= previous.GetIndex(), l.Index > round.Index && l.Outcome != OK, !slices.ContainsFunc(o.times(r.Quorums()), s.inPeriod), left(p, round.Passed):
+	case l.Index <= previous.GetIndex(), l.Index > round.Index && l.Outcome != OK, !slices.ContainsFunc(o.times(o.quorums(r)), s.inPeriod), left(p, round.Passed):
 		return nil
 	case l.Index <= previous.GetHorizon() && l.Outcome == OK && left(o.placed(r, previous.Horizon), previous.Passed):
 		return nil

@@ -20,6 +20,9 @@ const (
 // errExhausted says that every node answered, and that this was not enough.
 var errExhausted = errors.New("no node has it")
 
+// errRegrouped says to start again, because the members have changed.
+var errRegrouped = errors.New("the members have changed")
+
 // question is one message to which each node gives one answer.
 type question struct {
 	message *wire.Message
@@ -27,10 +30,25 @@ type question struct {
 	count   int        // of the nodes to ask first
 	skip    quorum.Set // nodes that need no asking
 	hear    func(Event) progress
+	// forget, if set, drops what was heard, when the members change and it is asked again.
+	forget func()
 }
 
 // ask puts a question to a few nodes, and to the rest if those fall short or are slow.
 func (c *call) ask(q question) error {
+	for {
+		if err := c.askOnce(q); !errors.Is(err, errRegrouped) {
+			return err
+		}
+		again := c.message(q.message.Action)
+		again.Kind, q.message, q.skip = q.message.Kind, again, 0
+		if q.forget != nil {
+			q.forget()
+		}
+	}
+}
+
+func (c *call) askOnce(q question) error {
 	var asked, answered quorum.Set
 	send := func(to quorum.Set) {
 		if to != 0 {
@@ -48,6 +66,9 @@ func (c *call) ask(q question) error {
 		e, err := c.next(deadline)
 		if err != nil {
 			return c.noQuorum(all&^answered, err)
+		}
+		if e.regrouped {
+			return errRegrouped
 		}
 		now := c.now()
 		if e.Reply != nil && e.Reply.Id == q.message.Id && (all &^ answered).Has(e.Node) && !refused.note(e.Statement) {

@@ -29,6 +29,10 @@ type Event struct {
 	Extra             *wire.Extra
 	// Reconnected are nodes that may have missed what was sent to them.
 	Reconnected quorum.Set
+
+	// regrouped says that the members or their key shares have changed, so that the
+	// answers so far no longer count.
+	regrouped bool
 }
 
 // Port is one operation's connection to the swarm.
@@ -66,14 +70,34 @@ type Caller struct {
 type call struct {
 	*Caller
 	port    Port
-	quorums quorum.System
+	term    roster.Term
+	quorums quorum.System // the term's
+	sharing roster.Sharing
 	name    string
 	op      uint64
 	hold    *Hold // the lock that is being taken or kept meanwhile, if any
 }
 
 func (c *Caller) call(port Port, name string) *call {
-	return &call{Caller: c, port: port, quorums: c.Checker.Quorums(), name: name}
+	one := &call{Caller: c, port: port, name: name}
+	one.look()
+	return one
+}
+
+// look takes up the port's roster, and reports whether that changes whose answers count.
+func (c *call) look() bool {
+	r := c.port.Roster()
+	changed := r.Term() != c.term || r.Sharing().Epoch != c.sharing.Epoch
+	c.term, c.quorums, c.sharing = r.Term(), r.Quorums(), r.Sharing()
+	return changed
+}
+
+// aQuorum returns how many nodes to ask first, for the answers of a quorum.
+func (c *call) aQuorum() int {
+	if c.quorums.Joint() {
+		return quorum.MaxNodes
+	}
+	return c.quorums.Old.Q()
 }
 
 func (c *call) now() time.Duration { return c.port.Now().Mono }
@@ -94,15 +118,30 @@ func (c *call) message(action wire.Action) *wire.Message {
 }
 
 // next waits for an event, and meanwhile keeps the call's lock going.
+//
+// A node sends its roster ahead of its replies. So a quorum whose honest member knows of
+// a change of members is never mistaken for enough.
 func (c *call) next(deadline time.Duration) (Event, error) {
-	if c.hold == nil {
-		return c.port.Next(deadline)
+	if c.hold != nil {
+		deadline = min(deadline, c.hold.attempt.Due())
 	}
-	e, err := c.port.Next(min(deadline, c.hold.attempt.Due()))
-	if err == nil {
+	e, err := c.port.Next(deadline)
+	if err != nil {
+		return e, err
+	}
+	switch {
+	case c.look():
+		e = Event{Reconnected: c.quorums.All(), regrouped: true}
+	case e.Reply == nil:
+	case !c.quorums.All().Has(e.Node):
+		e = Event{}
+	case e.Head.Epoch < uint64(c.term.NewSince), e.Reply.Share != nil && e.Reply.Share.Sharing < uint64(c.sharing.Epoch):
+		e = Event{Reconnected: quorum.Only(e.Node)} // it is sent the roster, and asked again
+	}
+	if c.hold != nil {
 		c.hold.hear(e)
 	}
-	return e, err
+	return e, nil
 }
 
 // accuse routes around a node from now on, and says why, once unless there is proof.

@@ -45,12 +45,12 @@ func (h *Hold) endDurable() error {
 func (c *call) end(action wire.Action, request *wire.RequestID) error {
 	m := c.message(action)
 	m.Kind = &wire.Message_End{End: &wire.End{Request: request, Release: action == wire.Action_SETTLE}}
-	agreed := 0
-	return c.ask(question{message: m, count: c.quorums.N(), hear: func(e Event) progress {
+	var agreed quorum.Set
+	return c.ask(question{message: m, count: quorum.MaxNodes, hear: func(e Event) progress {
 		if request == nil || e.Reply.GetOver() != nil {
-			agreed++
+			agreed |= quorum.Only(e.Node)
 		}
-		return when(agreed >= c.quorums.Q())
+		return when(c.quorums.IsQuorum(agreed))
 	}})
 }
 
@@ -69,7 +69,7 @@ func (h *Hold) probe(e Event, now time.Duration) {
 	c := h.call
 	if rival := e.Reply.GetWait().GetRival(); rival.GetDurable() {
 		if h.probes == nil {
-			h.probes = make([]probe, c.quorums.N())
+			h.probes = make([]probe, c.quorums.Seats())
 		}
 		if p := &h.probes[e.Node]; now >= p.again {
 			m := &wire.Message{Id: p.message.GetId(), Op: c.op, Name: c.name, Action: wire.Action_SETTLE}

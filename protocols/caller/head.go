@@ -15,7 +15,7 @@ import (
 func quote(name string) string { return strconv.Quote(name) }
 
 func (c *call) judge() history.Judge {
-	return history.Judge{Roster: c.port.Roster(), Checker: c.Checker, Name: c.name, Wall: c.port.Now().Wall}
+	return history.Judge{Roster: c.port.Roster(), Quorums: c.quorums, Checker: c.Checker, Name: c.name, Wall: c.port.Now().Wall}
 }
 
 // reports returns the heads in the hold's grants, and the nodes that gave them.
@@ -72,7 +72,7 @@ func (h *Hold) versionOf(mark *wire.Mark) *version {
 		}
 	}
 	for _, e := range h.grants {
-		v.take(h.call.name, e)
+		v.take(h.call, e)
 	}
 	return v
 }
@@ -165,12 +165,13 @@ func (c *call) last(action wire.Action) (v *version, pending bool, err error) {
 	m := c.message(action)
 	m.Kind = &wire.Message_Peek{Peek: &wire.Peek{}}
 	var reports []history.Report
+	var heard quorum.Set
 	v = &version{}
-	err = c.ask(question{message: m, count: c.quorums.Q(), hear: func(e Event) progress {
+	err = c.ask(question{message: m, count: c.aQuorum(), forget: func() { reports, heard = nil, 0 }, hear: func(e Event) progress {
 		if e.Reply.GetPeeked() != nil && e.Reply.Name == c.name {
-			reports = append(reports, history.Report{Statement: e.Statement, Evidence: e.Extra.GetEvidence()})
+			reports, heard = append(reports, history.Report{Statement: e.Statement, Evidence: e.Extra.GetEvidence()}), heard|quorum.Only(e.Node)
 		}
-		if len(reports) < c.quorums.Q() {
+		if !c.quorums.IsQuorum(heard) {
 			return lacking
 		}
 		if v.mark, pending = c.judge().Last(reports); pending {

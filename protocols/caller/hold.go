@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -34,6 +35,7 @@ type Terms struct {
 // and they must not run at once: between operations, call [Hold.Keep].
 type Hold struct {
 	call    *call
+	term    roster.Term // of the attempt
 	attempt *lock.Attempt
 	owed    []time.Duration // since when each node owes an answer; zero if it does not
 	heard   quorum.Set
@@ -52,6 +54,15 @@ type Hold struct {
 // hear passes an event to the attempt, and sends what follows from it.
 func (h *Hold) hear(e Event) {
 	c, now := h.call, h.call.now()
+	if h.term != c.term {
+		if !h.attempt.Entered() {
+			return // await starts afresh
+		}
+		h.term, h.probes, h.refused = c.term, nil, refusals{}
+		h.owed = make([]time.Duration, c.quorums.Seats())
+		h.attempt.Regroup(now, c.quorums)
+		e = Event{}
+	}
 	if e.Reply != nil && e.Reply.Id == h.attempt.ID() {
 		h.owed[e.Node], h.heard = 0, h.heard|quorum.Only(e.Node)
 		h.refused.note(e.Statement)
@@ -109,15 +120,23 @@ func (h *Hold) silent(before time.Duration) (nodes quorum.Set, next time.Duratio
 
 // enter takes a lock on the call's name.
 func (c *call) enter(action wire.Action, terms Terms, content bool) (*Hold, error) {
+	for {
+		if h, err := c.enterOnce(action, terms, content); !errors.Is(err, errRegrouped) {
+			return h, err
+		}
+	}
+}
+
+func (c *call) enterOnce(action wire.Action, terms Terms, content bool) (*Hold, error) {
 	id, op := c.newID()
 	want := lock.Want{Name: c.name, Action: action, Op: op, Groups: terms.Groups, Lease: cmp.Or(terms.Lease, lock.DefaultLease), Content: content}
 	if err := lock.CheckTerms(want.Groups, want.Lease); err != nil {
 		return nil, err
 	}
-	first, hedge := c.Outlook.first(c.quorums.Q(), c.quorums.All()), c.Outlook.hedge()
+	first, hedge := c.Outlook.first(c.aQuorum(), c.quorums.All()), c.Outlook.hedge()
 	start := c.now()
-	h := &Hold{call: c, owed: make([]time.Duration, c.quorums.N())}
-	h.attempt, c.hold = lock.Begin(start, id, want, c.quorums, first, c.Outlook.clock(), doubt), h
+	h := &Hold{call: c, term: c.term, owed: make([]time.Duration, c.quorums.Seats())}
+	h.attempt, c.hold = lock.Begin(start, id, want, c.quorums, first, c.Outlook.clock(c.quorums), doubt), h
 	h.flush(start)
 	if err := h.await(start, hedge, terms.Try); err != nil {
 		h.leave()
@@ -136,6 +155,8 @@ func (h *Hold) await(start, hedge time.Duration, try bool) error {
 		_, err := c.next(deadline)
 		if a.Entered() {
 			return nil
+		} else if h.term != c.term {
+			return errRegrouped
 		}
 		now := c.now()
 		waiting, rival := a.Waiting()

@@ -70,8 +70,8 @@ func (l *lister) folder(prefix string) (err error) {
 		action: wire.Action_LIST, prefix: prefix, entries: (*wire.Extra).GetListing,
 		name: (*wire.Listed).GetName, key: (*wire.Listed).GetName,
 	}
-	listErr := heads.each(l.call, func(name string, entries []*wire.Listed) bool {
-		if v := agreedIn(entries, name, l.quorums); v != nil {
+	listErr := heads.each(l.call, func(name string, entries []listed[*wire.Listed], quorums quorum.System) bool {
+		if v := agreedIn(entries, name, quorums); v != nil {
 			l.emit(v)
 		} else {
 			err = l.single(name)
@@ -82,16 +82,14 @@ func (l *lister) folder(prefix string) (err error) {
 }
 
 // agreedIn returns the version of a name, if a quorum lists one head or none.
-func agreedIn(entries []*wire.Listed, name string, quorums quorum.System) *version {
-	for _, entry := range entries {
-		v, agreeing := &version{mark: entry.GetHead()}, 0
+func agreedIn(entries []listed[*wire.Listed], name string, quorums quorum.System) *version {
+	for _, l := range entries {
+		v := &version{mark: l.entry.GetHead()}
+		agreeing := listers(entries, func(other *wire.Listed) bool { return other.GetHead().Same(v.mark) })
 		for _, other := range entries {
-			if other.GetHead().Same(v.mark) {
-				agreeing++
-				v.takeRecord(name, other.GetRecord())
-			}
+			v.takeRecord(name, other.entry.GetRecord())
 		}
-		if agreeing >= quorums.Q() && v.described() {
+		if quorums.IsQuorum(agreeing) && v.described() {
 			return v
 		}
 	}

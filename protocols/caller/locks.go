@@ -45,8 +45,8 @@ func (c *call) survey(prefix string, visit func([]Request) bool) error {
 		}
 	}
 	queue := listing[*wire.Queued]{action: wire.Action_LOCKS, prefix: prefix, entries: (*wire.Extra).GetQueue, name: (*wire.Queued).GetName, key: lock.QueueKey}
-	err := queue.each(c, func(_ string, entries []*wire.Queued) bool {
-		if r, ok := judgeRequest(entries, c.quorums); ok {
+	err := queue.each(c, func(_ string, entries []listed[*wire.Queued], quorums quorum.System) bool {
+		if r, ok := judgeRequest(entries, quorums); ok {
 			if len(requests) > 0 && requests[0].Name != r.Name {
 				flush()
 			}
@@ -62,19 +62,22 @@ func (c *call) survey(prefix string, visit func([]Request) bool) error {
 
 // judgeRequest makes one request of what the nodes list. What only f of them list
 // is left out, unless it is durable and so would block them for good.
-func judgeRequest(entries []*wire.Queued, quorums quorum.System) (Request, bool) {
-	entries = slices.DeleteFunc(entries, func(q *wire.Queued) bool {
-		_, ok := lock.ParseID(q.GetRequest())
-		return !ok
-	})
+func judgeRequest(all []listed[*wire.Queued], quorums quorum.System) (Request, bool) {
+	var entries []*wire.Queued
+	var knowing quorum.Set
+	for _, l := range all {
+		if _, ok := lock.ParseID(l.entry.GetRequest()); ok {
+			entries, knowing = append(entries, l.entry), knowing|quorum.Only(l.node)
+		}
+	}
 	granted := slices.DeleteFunc(slices.Clone(entries), func(q *wire.Queued) bool { return !q.Granted })
 	state := Waiting
 	switch durable := slices.IndexFunc(granted, (*wire.Queued).GetDurable); {
-	case len(granted) > quorums.F() && 2*len(granted) > len(entries):
+	case quorums.HasHonest(knowing&listers(all, (*wire.Queued).GetGranted)) && 2*len(granted) > len(entries):
 		state, entries = Held, granted
 	case durable >= 0:
 		return Request{granted[durable], Stale}, true
-	case len(entries) <= quorums.F():
+	case !quorums.HasHonest(knowing):
 		return Request{}, false
 	}
 	// Of the nodes that agree the most, take the one with the middle time.

@@ -19,26 +19,21 @@ import (
 // Outlook is what a session has learnt about the nodes. It decides whom to ask
 // first, and so affects speed and never safety. It is safe for concurrent use.
 type Outlook struct {
-	quorums quorum.System
-
 	mu       sync.Mutex
 	down     quorum.Set
-	reasons  []string // why a node is down
+	reasons  [quorum.MaxNodes]string // why a node is down
 	liars    quorum.Set
-	accusers []quorum.Set
-	grants   []journal.Statement // the last from each node
-	slow     quorum.Set          // overtaken by nodes that were asked later
-	awake    quorum.Set          // heard from since then
-	pardon   time.Duration       // when the slow nodes that are awake get another chance
+	accusers [quorum.MaxNodes]quorum.Set
+	grants   [quorum.MaxNodes]journal.Statement // the last from each node
+	slow     quorum.Set                         // overtaken by nodes that were asked later
+	awake    quorum.Set                         // heard from since then
+	pardon   time.Duration                      // when the slow nodes that are awake get another chance
 	clocks   vclock.Vector
 	typical  time.Duration // of a round; zero until one was timed
 }
 
 // NewOutlook returns the outlook of a session that knows nothing yet.
-func NewOutlook(quorums quorum.System) *Outlook {
-	n := quorums.N()
-	return &Outlook{quorums: quorums, reasons: make([]string, n), accusers: make([]quorum.Set, n), grants: make([]journal.Statement, n), clocks: make(vclock.Vector, n)}
-}
+func NewOutlook() *Outlook { return &Outlook{clocks: make(vclock.Vector, quorum.MaxNodes)} }
 
 // heard takes a head whose signature was checked.
 func (o *Outlook) heard(head *wire.Head) {
@@ -77,24 +72,28 @@ func (o *Outlook) Reason(n quorum.Node) string {
 // NoQuorum returns the error that names the missing nodes. Cause may be nil.
 func (o *Outlook) NoQuorum(r *roster.Roster, missing quorum.Set, cause error) error {
 	var list []string
-	for n := range missing.Nodes() {
+	quorums := r.Quorums()
+	for n := range (missing & quorums.All()).Nodes() {
 		list = append(list, fmt.Sprintf("%s (%s)", r.Members()[n].Name, o.Reason(n)))
 	}
-	text := fmt.Sprintf("no quorum: it takes %d of the %d nodes, and these are missing: %s; bring them back, or see `quorate status`",
-		o.quorums.Q(), o.quorums.N(), strings.Join(list, ", "))
+	takes := fmt.Sprintf("%d of the %d nodes", quorums.Old.Q(), quorums.Old.Len())
+	if quorums.Joint() {
+		takes += fmt.Sprintf(" from before the change of members and %d of the %d after it", quorums.New.Q(), quorums.New.Len())
+	}
+	text := fmt.Sprintf("no quorum: it takes %s, and these are missing: %s; bring them back, or see `quorate status`", takes, strings.Join(list, ", "))
 	return fault.Because(fault.ErrNoQuorum, text, cause)
 }
 
-func (o *Outlook) vector() vclock.Vector {
+func (o *Outlook) vector(quorums quorum.System) vclock.Vector {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.Clone(o.clocks)
+	return slices.Clone(o.clocks[:quorums.Seats()])
 }
 
-func (o *Outlook) clock() uint64 {
+func (o *Outlook) clock(quorums quorum.System) uint64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.clocks.Rank()
+	return o.clocks.Rank(quorums)
 }
 
 // hedge returns how long to wait for the nodes that were asked first.
@@ -118,7 +117,7 @@ func (o *Outlook) first(count int, among quorum.Set) (nodes quorum.Set) {
 		return among &^ o.liars
 	}
 	for _, set := range [...]quorum.Set{usable &^ o.slow, usable} {
-		for n := o.quorums.N() - 1; n >= 0 && nodes.Len() < count; n-- {
+		for n := quorum.Of(among).Seats() - 1; n >= 0 && nodes.Len() < count; n-- {
 			nodes |= set & quorum.Only(quorum.Node(n))
 		}
 	}
@@ -155,11 +154,11 @@ func (o *Outlook) distrust(n quorum.Node) bool {
 
 // Convicts takes one node's word that it has a verdict on another. On the word of
 // f+1, the other is asked only when there is no quorum without it.
-func (o *Outlook) Convicts(accuser, accused quorum.Node) {
+func (o *Outlook) Convicts(quorums quorum.System, accuser, accused quorum.Node) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.quorums.All().Has(accused) {
-		if o.accusers[accused] |= quorum.Only(accuser); o.quorums.HasHonest(o.accusers[accused]) {
+	if quorums.All().Has(accused) {
+		if o.accusers[accused] |= quorum.Only(accuser); quorums.HasHonest(o.accusers[accused]) {
 			o.liars |= quorum.Only(accused)
 		}
 	}

@@ -25,12 +25,13 @@ type version struct {
 }
 
 type share struct {
-	node quorum.Node
+	node    quorum.Node
+	sharing uint64
 	*wire.Given
 }
 
 func shareIn(e Event) share {
-	return share{e.Node, &wire.Given{Receipt: e.Receipt, Share: e.Extra.GetShare(), Proof: e.Extra.GetProof()}}
+	return share{e.Node, e.Reply.Share.Sharing, &wire.Given{Receipt: e.Receipt, Share: e.Extra.GetShare(), Proof: e.Extra.GetProof()}}
 }
 
 func (v *version) exists() bool { return v.mark.GetVersion() > 0 }
@@ -48,9 +49,9 @@ func (v *version) takeRecord(name string, signed *wire.Signed) {
 }
 
 // take keeps whatever a reply has of this version.
-func (v *version) take(name string, e Event) {
+func (v *version) take(c *call, e Event) {
 	if records := e.Extra.GetRecords(); len(records) > 0 {
-		v.takeRecord(name, records[0])
+		v.takeRecord(c.name, records[0])
 	}
 	if v.record.Deleted() {
 		return
@@ -58,19 +59,26 @@ func (v *version) take(name string, e Event) {
 	if !v.whole() && len(e.Extra.GetBody()) > 0 {
 		v.sealed, _ = v.record.Match(e.Extra.Body) // likewise
 	}
-	if v.offersShare(e) && !v.sharers().Has(e.Node) {
+	if v.dropOutdated(c); v.offersShare(c, e) && !v.sharers().Has(e.Node) {
 		v.shares = append(v.shares, shareIn(e))
 	}
 }
 
 // offersShare reports whether a reply has a share for this version, on the record.
-func (v *version) offersShare(e Event) bool {
-	if e.Reply.Share == nil || !bytes.Equal(e.Reply.Share.Capsule, v.record.Capsule) {
+func (v *version) offersShare(c *call, e Event) bool {
+	if e.Reply.Share == nil || e.Reply.Share.Sharing != uint64(c.sharing.Epoch) || !c.sharing.Holders.Has(e.Node) || !bytes.Equal(e.Reply.Share.Capsule, v.record.Capsule) {
 		return false
 	}
 	digest := access.ShareDigest(e.Extra)
 	return bytes.Equal(e.Reply.Share.Digest, digest[:])
 }
+
+// dropOutdated forgets shares from before a resharing, which do not combine with later ones.
+func (v *version) dropOutdated(c *call) {
+	v.shares = slices.DeleteFunc(v.shares, func(s share) bool { return s.sharing != uint64(c.sharing.Epoch) })
+}
+
+func (v *version) hasShares(c *call) bool { return c.sharing.Holders.HasQuorum(v.sharers()) }
 
 func (v *version) sharers() (nodes quorum.Set) {
 	for _, s := range v.shares {
@@ -98,7 +106,7 @@ func (v *version) obtain(c *call, body bool, have func() bool) error {
 	}
 	var without quorum.Set
 	err := c.ask(question{message: v.fetch(c, wire.Action_SETTLE, &wire.Fetch{Body: body}), count: 1, hear: func(e Event) progress {
-		if v.take(c.name, e); have() {
+		if v.take(c, e); have() {
 			return complete
 		}
 		// A chosen version is on an honest node of every quorum.
@@ -121,13 +129,12 @@ func (v *version) sound(c *call) bool {
 // open returns the version's content. Shares that it lacks it asks for, which
 // puts the read on the nodes' record.
 func (v *version) open(c *call) (Object, error) {
-	q := c.quorums.Q()
 	if len(v.shares) == 0 && v.exists() && (!v.described() || !v.record.Deleted()) {
-		answers := 0
-		err := c.ask(question{message: v.fetch(c, wire.Action_READ, &wire.Fetch{Body: !v.whole(), Share: true}), count: q, hear: func(e Event) progress {
-			v.take(c.name, e)
-			answers++
-			return when(answers >= q)
+		var answered quorum.Set
+		err := c.ask(question{message: v.fetch(c, wire.Action_READ, &wire.Fetch{Body: !v.whole(), Share: true}), count: c.aQuorum(), hear: func(e Event) progress {
+			v.take(c, e)
+			answered |= quorum.Only(e.Node)
+			return when(c.quorums.IsQuorum(answered))
 		}})
 		if err != nil {
 			return Object{}, err
@@ -166,11 +173,10 @@ func (c *call) notFound(v *version) error {
 
 // key combines a quorum of shares. Proofs are asked for only if that fails.
 func (v *version) key(c *call) ([]byte, error) {
-	q := c.quorums.Q()
-	if len(v.shares) < q {
-		err := v.askShares(c, false, q-len(v.shares), v.sharers(), func(e Event) progress {
-			v.take(c.name, e)
-			return when(len(v.shares) >= q)
+	if v.dropOutdated(c); !v.hasShares(c) {
+		err := v.askShares(c, false, c.sharing.Holders.Q()-len(v.shares), v.sharers()|^c.sharing.Holders, func(e Event) progress {
+			v.take(c, e)
+			return when(v.hasShares(c))
 		})
 		if err != nil {
 			return nil, err
@@ -183,15 +189,17 @@ func (v *version) key(c *call) ([]byte, error) {
 	r, doubted := c.port.Roster(), v.shares
 	v.shares = nil
 	var heard quorum.Set
-	err := v.askShares(c, true, c.quorums.N(), 0, func(e Event) progress {
+	err := v.askShares(c, true, quorum.MaxNodes, 0, func(e Event) progress {
 		heard |= quorum.Only(e.Node)
-		if v.offersShare(e) {
+		if v.offersShare(c, e) {
 			s, what := shareIn(e), "gave a false key share for "+quote(c.name)
-			honest := r.Key().CheckShare(v.sealed.Capsule, r.ShareIndex(e.Node), s.Share, s.Proof) == nil
+			honest := c.sharing.Key.CheckShare(v.sealed.Capsule, r.ShareIndex(e.Node), s.Share, s.Proof) == nil
 			if honest {
-				v.take(c.name, e)
+				v.take(c, e)
 			}
-			switch i := slices.IndexFunc(doubted, func(o share) bool { return o.node == e.Node && !bytes.Equal(o.Share, s.Share) }); {
+			switch i := slices.IndexFunc(doubted, func(o share) bool {
+				return o.node == e.Node && o.sharing == s.sharing && !bytes.Equal(o.Share, s.Share)
+			}); {
 			case i >= 0:
 				c.accuse(e.Node, what, verdict.TwoShares(doubted[i].Given, s.Given))
 			case !honest && len(s.Proof) > 0:
@@ -201,7 +209,7 @@ func (v *version) key(c *call) ([]byte, error) {
 			}
 		}
 		switch {
-		case len(v.shares) < q:
+		case !v.hasShares(c):
 			return lacking
 		case heard == c.quorums.All():
 			return complete
@@ -221,9 +229,9 @@ func (v *version) key(c *call) ([]byte, error) {
 // askShares sends the capsule along, so that nodes without the version can answer.
 func (v *version) askShares(c *call, prove bool, count int, skip quorum.Set, hear func(Event) progress) error {
 	m := v.fetch(c, wire.Action_READ, &wire.Fetch{Share: true, Proof: prove, Capsule: v.record.Capsule})
-	err := c.ask(question{message: m, extra: &wire.Extra{Capsule: v.sealed.Capsule.Bytes()}, count: count, skip: skip, hear: hear})
+	err := c.ask(question{message: m, extra: &wire.Extra{Capsule: v.sealed.Capsule.Bytes()}, count: count, skip: skip, hear: hear, forget: func() { v.dropOutdated(c) }})
 	if errors.Is(err, errExhausted) {
-		return fault.New(fault.ErrCorrupt, "only %d nodes gave a true key share for %q, and it takes %d; see `quorate status`", len(v.shares), c.name, c.quorums.Q())
+		return fault.New(fault.ErrCorrupt, "only %d nodes gave a true key share for %q, and it takes %d; see `quorate status`", len(v.shares), c.name, c.sharing.Holders.Q())
 	}
 	return err
 }
@@ -234,5 +242,5 @@ func (v *version) combine(c *call) ([]byte, error) {
 	for i, s := range v.shares {
 		shares[i] = threshold.Share{Index: r.ShareIndex(s.node), Value: s.Share}
 	}
-	return r.Key().Combine(v.sealed.Capsule, shares)
+	return c.sharing.Key.Combine(v.sealed.Capsule, shares)
 }

@@ -73,7 +73,7 @@ func (h *Hold) write(change Change, sealed history.Sealed) (uint64, error) {
 	r := c.port.Roster()
 	hist := &wire.Hist{
 		Name: c.name, Version: h.head.Mark.GetVersion() + 1, Fence: h.Fence(), Prev: h.head.Mark.GetHash(),
-		Size: uint64(len(change.Data)), Epoch: uint64(r.Epoch()), Clock: c.Outlook.vector(), Time: c.port.Now().Wall,
+		Size: uint64(len(change.Data)), Epoch: uint64(r.Epoch()), Clock: c.Outlook.vector(c.quorums), Time: c.port.Now().Wall,
 	}
 	hist.Body, hist.Capsule = sealed.Digests()
 	record := history.Sign(r.Notary(), c.Key, hist)
@@ -167,11 +167,19 @@ func (h *Hold) commit(p *proposal) error {
 // with the mark. It picks up more grants if those that it has fall short. It also
 // returns the nodes that took the message, or that it is on its way to.
 func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *wire.Mark, extra func(*wire.Grant) *wire.Extra) ([]*wire.Receipt, quorum.Set, error) {
+	for {
+		if receipts, reached, err := h.voteOnce(m, mark, markIn, extra); !errors.Is(err, errRegrouped) {
+			return receipts, reached, err
+		}
+	}
+}
+
+func (h *Hold) voteOnce(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *wire.Mark, extra func(*wire.Grant) *wire.Extra) ([]*wire.Receipt, quorum.Set, error) {
 	c := h.call
 	var receipts []*wire.Receipt
 	var agreed, first, sent quorum.Set
 	var refused refusals
-	used := make([]uint64, c.quorums.N()) // the grant that the message last went under
+	used := make([]uint64, c.quorums.Seats()) // the grant that the message last went under
 	hedge := c.Outlook.hedge()
 	start := c.now()
 	for deadline, widened := start+hedge, false; ; {
@@ -199,6 +207,8 @@ func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *
 		}
 		now := c.now()
 		switch {
+		case e.regrouped:
+			return nil, 0, errRegrouped
 		case e.Reply == nil || e.Reply.Id != m.Id || agreed.Has(e.Node):
 		case e.Reply.GetRefusal().GetCause() == wire.Refusal_NO_GRANT:
 			sent &^= quorum.Only(e.Node)
@@ -211,7 +221,7 @@ func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *
 				return receipts, agreed | sent&^refused.nodes, nil
 			}
 		}
-		for n := range (e.Reconnected | refused.outdated(c.port.Roster().Epoch())).Nodes() {
+		for n := range (e.Reconnected&c.quorums.All() | refused.outdated(c.port.Roster().Epoch())).Nodes() {
 			used[n] = 0
 		}
 		if err := c.refused(&refused); err != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // maxCertificate has room for the largest receipt from every node.
-func maxCertificate(quorums quorum.System) int { return quorums.N() * (journal.MaxReply + 3<<9) }
+func maxCertificate(quorums quorum.System) int { return quorums.Seats() * (journal.MaxReply + 3<<9) }
 
 // MaxEvidence is more than what backs any honest node's head takes.
 func MaxEvidence(quorums quorum.System) int { return 2*maxCertificate(quorums) + 2*maxRecord }

@@ -35,7 +35,7 @@ func TestFalseCertificateIsRefused(t *testing.T) {
 		"a raised fence":            Certify(mark.Under(6), all),
 		"no fence":                  Certify(&wire.Mark{}, w.receipts(granted, nil)),
 		"an endorsement":            Certify(mark, w.receipts(endorsed, mark)),
-		"padded past the limit":     append(Certify(mark, all), bytes.Repeat([]byte{15 << 3, 0}, maxCertificate(4)/2)...),
+		"padded past the limit":     append(Certify(mark, all), bytes.Repeat([]byte{15 << 3, 0}, maxCertificate(w.Roster.Quorums())/2)...),
 	} {
 		if _, err := Committed(w.judge.Checker, object, certificate); err == nil {
 			t.Errorf("%s: accepted", name)

@@ -52,7 +52,9 @@ func (h *Head) Certificate() []byte {
 
 // Judge decides on the reports for one name.
 type Judge struct {
-	Roster  *roster.Roster
+	Roster *roster.Roster
+	// Quorums is the system that the reports were gathered under.
+	Quorums quorum.System
 	Checker *journal.Checker
 	Name    string
 	Wall    int64
@@ -76,7 +78,7 @@ func (j Judge) Choose(reports []Report) *Head {
 // honest node has checked its record, so no signature needs checking here.
 func (j Judge) agreed(reports []Report) *Head {
 	for _, r := range reports {
-		if nodes := nodesOf(reports, r.mark().Same); j.Roster.Quorums().IsQuorum(nodes) {
+		if nodes := nodesOf(reports, r.mark().Same); j.Quorums.IsQuorum(nodes) {
 			head := &Head{Mark: r.mark(), Chosen: true, Evidence: r.Evidence, unanimous: true}
 			for _, o := range reports {
 				if nodes.Has(o.Node) {
@@ -91,14 +93,14 @@ func (j Judge) agreed(reports []Report) *Head {
 
 func (j Judge) highest(reports []Report) *Head {
 	// The nodes will check the author's ticket by their own clocks.
-	walls := make(vclock.Vector, j.Roster.Quorums().N())
+	walls := make(vclock.Vector, len(j.Roster.Members()))
 	for _, r := range reports {
 		walls.Observe(r.Node, uint64(max(r.Head.GetWall(), 0)))
 	}
-	j.Wall = max(j.Wall, int64(walls.Rank()))
+	j.Wall = max(j.Wall, int64(walls.Rank(j.Quorums)))
 
 	rest := slices.SortedStableFunc(slices.Values(reports), func(a, b Report) int { return b.mark().Compare(a.mark()) })
-	for ; len(rest) >= j.Roster.Quorums().Q(); rest = rest[1:] {
+	for ; j.Quorums.IsQuorum(nodesOf(rest, anyMark)); rest = rest[1:] {
 		top := rest[0]
 		if !j.backed(top.mark(), top.Evidence, rest) {
 			continue
@@ -121,7 +123,7 @@ func (j Judge) highest(reports []Report) *Head {
 // backed reports whether mark was really proposed under its fence. Without this
 // a liar could lift an abandoned version above a chosen one.
 func (j Judge) backed(mark *wire.Mark, evidence *wire.Evidence, reports []Report) bool {
-	if mark.Same(nil) || j.Roster.Quorums().HasHonest(nodesOf(reports, mark.Same)) {
+	if mark.Same(nil) || j.Quorums.HasHonest(nodesOf(reports, mark.Same)) {
 		return true
 	}
 	if committed, err := Committed(j.Checker, j.Name, evidence.GetCommitted()); err == nil && committed.Same(mark) {
@@ -162,16 +164,48 @@ func (j Judge) Last(reports []Report) (last *wire.Mark, pending bool) {
 		if r.mark().GetVersion() <= last.GetVersion() {
 			continue
 		}
-		if mark, err := Committed(j.Checker, j.Name, r.Evidence.GetCommitted()); err == nil && mark.Version > last.GetVersion() {
+		if mark := j.committed(r.Evidence, reports); mark.GetVersion() > last.GetVersion() {
 			last = mark
 		}
 	}
 	return last, nodesOf(reports, func(m *wire.Mark) bool { return m.GetVersion() > last.GetVersion() }) != 0
 }
 
+func anyMark(*wire.Mark) bool { return true }
+
 func nodesOf(reports []Report, match func(*wire.Mark) bool) (nodes quorum.Set) {
 	for _, r := range reports {
 		if match(r.mark()) {
+			nodes |= quorum.Only(r.Node)
+		}
+	}
+	return nodes
+}
+
+// committed returns the mark that some evidence proves to be chosen, or nil. A certificate
+// from before the members changed is void, but an honest node that offers one had checked it.
+func (j Judge) committed(e *wire.Evidence, reports []Report) *wire.Mark {
+	if mark, err := Committed(j.Checker, j.Name, e.GetCommitted()); err == nil {
+		return mark
+	}
+	if mark := claimed(e); j.Quorums.HasHonest(claimants(reports, mark)) {
+		return mark
+	}
+	return nil
+}
+
+// claimed returns the mark that a node says is committed, unchecked.
+func claimed(e *wire.Evidence) *wire.Mark {
+	var certificate wire.Certificate
+	if certificate.UnmarshalVTUnsafe(e.GetCommitted()) != nil {
+		return nil
+	}
+	return certificate.Mark.Bare()
+}
+
+func claimants(reports []Report, mark *wire.Mark) (nodes quorum.Set) {
+	for _, r := range reports {
+		if claimed(r.Evidence).Same(mark) {
 			nodes |= quorum.Only(r.Node)
 		}
 	}

@@ -80,7 +80,7 @@ func TestChoose(t *testing.T) {
 			if head == nil {
 				t.Fatal("no head")
 			}
-			if !head.Mark.Same(tc.want) || head.Chosen != tc.chosen || head.Behind != tc.behind || head.With != quorum.System(len(tc.claims)).All()&^tc.behind {
+			if !head.Mark.Same(tc.want) || head.Chosen != tc.chosen || head.Behind != tc.behind || head.With != quorum.First(len(tc.claims))&^tc.behind {
 				t.Errorf("%s, chosen %v, with %04b, behind %04b", show(head.Mark), head.Chosen, head.With, head.Behind)
 			}
 			s.checkCertificate(t, head)
@@ -159,7 +159,7 @@ func TestLast(t *testing.T) {
 func TestLiarsCannotUndoAChosenVersion(t *testing.T) {
 	for _, nodes := range []int{4, 5, 7} {
 		s := newStory(nodes)
-		system := s.Roster.Quorums()
+		system := s.Roster.Quorums().Old
 		ahead := []claim{uncertified(s.v2), s.certified(s.v2.Mark())}
 		behind := []claim{{}, s.certified(s.v1.Mark()), uncertified(s.abandoned)}
 		lies := append(slices.Clone(behind), claim{s.v2.Mark(), nil})

@@ -33,7 +33,7 @@ type world struct {
 func newWorld(nodes int) *world {
 	w := &world{Swarm: rostertest.New(receipt.Ed25519{}, nodes)}
 	w.alice, w.bob = w.AddUser("alice", roster.Write, "prod/"), w.AddUser("bob", roster.Read, "prod/")
-	w.judge = Judge{Roster: w.Roster, Checker: journal.NewChecker(w.Roster), Name: object, Wall: 1}
+	w.judge = Judge{Roster: w.Roster, Quorums: w.Roster.Quorums(), Checker: journal.NewChecker(w.Roster), Name: object, Wall: 1}
 	return w
 }
 
@@ -59,7 +59,7 @@ func granted(m *wire.Mark) *wire.Reply {
 
 // receipts has the first q nodes say that of the mark.
 func (w *world) receipts(kind func(*wire.Mark) *wire.Reply, mark *wire.Mark) (receipts []*wire.Receipt) {
-	for n := range quorum.Node(w.Roster.Quorums().Q()) {
+	for n := range quorum.Node(w.Roster.Quorums().Old.Q()) {
 		receipts = append(receipts, w.say(n, kind(mark)).Receipt)
 	}
 	return receipts

@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -15,7 +16,7 @@ import (
 // Checker verifies the receipts of one swarm. It remembers recent heads, so that
 // all receipts of a batch cost one signature check. It is safe for concurrent use.
 type Checker struct {
-	roster *roster.Roster
+	roster atomic.Pointer[roster.Roster]
 	heads  *lru.Cache[receipt.Hash, *wire.Head]
 }
 
@@ -25,11 +26,16 @@ func NewChecker(r *roster.Roster) *Checker {
 	if err != nil {
 		panic(err) // only for a size below one
 	}
-	return &Checker{roster: r, heads: heads}
+	c := &Checker{heads: heads}
+	c.roster.Store(r)
+	return c
 }
 
+// SetRoster moves to a later roster.
+func (c *Checker) SetRoster(r *roster.Roster) { c.roster.Store(r) }
+
 // Quorums returns the swarm's quorum system.
-func (c *Checker) Quorums() quorum.System { return c.roster.Quorums() }
+func (c *Checker) Quorums() quorum.System { return c.roster.Load().Quorums() }
 
 // Head verifies a signed head.
 func (c *Checker) Head(signed *wire.Signed) (*wire.Head, error) {
@@ -37,7 +43,7 @@ func (c *Checker) Head(signed *wire.Signed) (*wire.Head, error) {
 	if head, ok := c.heads.Peek(hash); ok {
 		return head, nil
 	}
-	head, err := checkHead(c.roster, signed)
+	head, err := checkHead(c.roster.Load(), signed)
 	if err == nil {
 		c.heads.Add(hash, head)
 	}
@@ -119,13 +125,26 @@ func (c *Checker) Witnesses(receipts []*wire.Receipt, name string, want func(Sta
 	return nodes, nil
 }
 
-// Quorum is [Checker.Witnesses] for receipts that must come from a quorum.
+// Quorum is [Checker.Witnesses] for receipts that must come from a quorum, speaking as
+// members in the roster's current term. So retired nodes can prove nothing, however many.
+// Until a change of members ends, a quorum of the old ones from before it began will do,
+// since that is what the new ones catch up with.
 func (c *Checker) Quorum(receipts []*wire.Receipt, name string, want func(Statement) bool) error {
-	nodes, err := c.Witnesses(receipts, name, want)
-	if err == nil && !c.Quorums().IsQuorum(nodes) {
-		return fmt.Errorf("there are %d receipts, and a quorum is %d", nodes.Len(), c.Quorums().Q())
+	t := c.roster.Load().Term()
+	var asOld, asNew quorum.Set
+	_, err := c.Witnesses(receipts, name, func(s Statement) bool {
+		if s.Head.Epoch >= uint64(t.OldSince) {
+			asOld |= quorum.Only(s.Node)
+		}
+		if s.Head.Epoch >= uint64(t.NewSince) {
+			asNew |= quorum.Only(s.Node)
+		}
+		return want(s)
+	})
+	if old := t.Quorums.Old; err != nil || old.HasQuorum(asOld) && t.Quorums.New.HasQuorum(asNew) || old.HasQuorum(asOld&^asNew) {
+		return err
 	}
-	return err
+	return fmt.Errorf("the %d receipts are not from a quorum of the present members", len(receipts))
 }
 
 func checkHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {

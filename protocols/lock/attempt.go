@@ -74,6 +74,8 @@ type Attempt struct {
 	proof     *wire.Extra // the stamps, and after entry the grants
 
 	entered, shown, lost bool
+	outdated             bool          // the proof is from before the members changed
+	carried              time.Duration // the hold is covered from here by the members before
 	durable              bool          // it was asked to be
 	stopBy               time.Duration // set by Forced
 }
@@ -81,7 +83,7 @@ type Attempt struct {
 // Begin asks the first nodes. Clock is the highest counter that the client knows
 // an honest node to have reached.
 func Begin(now time.Duration, id uint64, want Want, quorums quorum.System, first quorum.Set, clock uint64, doubt time.Duration) *Attempt {
-	n := quorums.N()
+	n := quorums.Seats()
 	vectors := make(vclock.Vector, 2*n)
 	a := &Attempt{
 		id: id, began: now, want: want, quorums: quorums, doubt: doubt, proposed: 1,
@@ -104,7 +106,7 @@ func (a *Attempt) Asked() quorum.Set { return a.asked }
 
 // Ask sends the request, as it now stands, to the nodes.
 func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
-	if to == 0 || a.lost {
+	if to &= a.quorums.All(); to == 0 || a.lost {
 		return
 	}
 	a.round++
@@ -123,6 +125,21 @@ func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
 	}}
 	m.Op, m.Name, m.Action = a.want.Op, a.want.Name, a.want.Action
 	a.Outbox = append(a.Outbox, journal.Outgoing{To: to, Message: m, Extra: a.proof})
+}
+
+// Regroup moves a hold to other members, and shows it to them. What the earlier ones
+// granted covers it until that runs out, since no change of members ends before. A
+// request that has not entered must start afresh instead: its rank and votes do not carry.
+func (a *Attempt) Regroup(now time.Duration, quorums quorum.System) {
+	a.carried, a.quorums, a.outdated, a.rounds = a.coveredSince(), quorums, true, nil
+	for len(a.peers) < quorums.Seats() {
+		a.peers = append(a.peers, peer{covered: -never})
+	}
+	a.stamps, a.clocks = make(vclock.Vector, len(a.peers)), make(vclock.Vector, len(a.peers))
+	for i := range a.peers {
+		a.peers[i].vote = nil
+	}
+	a.Ask(now, quorums.All())
 }
 
 // Widen asks the nodes that were not asked yet.
@@ -178,6 +195,9 @@ func (a *Attempt) granted(p *peer, v *Vote) {
 	if a.entered && a.counts(v) {
 		if p.covered = max(p.covered, v.since); v.Grant.Durable && a.durable {
 			p.covered = forGood
+		}
+		if a.outdated {
+			a.prove()
 		}
 	}
 }

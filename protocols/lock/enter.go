@@ -23,11 +23,11 @@ func (a *Attempt) advance(now time.Duration) {
 		}
 	}
 	switch group, backing := a.leading(votes); {
-	case backing >= a.quorums.Q():
+	case a.quorums.IsQuorum(backing):
 		a.enter(group, votes)
 	case a.contended && a.rank == 0:
 		a.claimRank(now)
-	case len(votes) < a.quorums.Q():
+	case !a.quorums.IsQuorum(voters(votes)):
 		a.doubted = 0
 	case a.exclusive():
 		a.raiseFence(now, votes)
@@ -37,25 +37,32 @@ func (a *Attempt) advance(now time.Duration) {
 	}
 }
 
+func voters(votes []*Vote) (nodes quorum.Set) {
+	for _, v := range votes {
+		nodes |= quorum.Only(v.Node)
+	}
+	return nodes
+}
+
 // counts reports whether a grant is for the group and fence now asked for.
 func (a *Attempt) counts(v *Vote) bool {
 	return v.Grant.Fence == a.fence && serves(a.want.Groups, v.Grant.Group)
 }
 
-// leading returns the group that most of the votes are for, and how many.
-func (a *Attempt) leading(votes []*Vote) (group string, backing int) {
+// leading returns the group that most of the votes are for, and whose those are.
+func (a *Attempt) leading(votes []*Vote) (group string, backing quorum.Set) {
 	for i := range max(1, len(a.want.Groups)) {
-		candidate, n := "", 0
+		candidate, nodes := "", quorum.Set(0)
 		if !a.exclusive() {
 			candidate = a.want.Groups[i]
 		}
 		for _, v := range votes {
 			if v.Grant.Group == candidate && a.counts(v) {
-				n++
+				nodes |= quorum.Only(v.Node)
 			}
 		}
-		if n > backing || i == 0 {
-			group, backing = candidate, n
+		if nodes.Len() > backing.Len() || i == 0 {
+			group, backing = candidate, nodes
 		}
 	}
 	return group, backing
@@ -65,7 +72,7 @@ func (a *Attempt) enter(group string, votes []*Vote) {
 	if !a.exclusive() {
 		a.want.Groups = []string{group}
 	}
-	a.entered, a.proof = true, &wire.Extra{}
+	a.entered, a.carried, a.proof = true, -never, &wire.Extra{}
 	for i := range a.peers {
 		a.peers[i].covered = -never
 	}
@@ -77,20 +84,35 @@ func (a *Attempt) enter(group string, votes []*Vote) {
 	}
 }
 
+// prove replaces the proof of the hold, once a quorum of the present members has granted it.
+func (a *Attempt) prove() {
+	var nodes quorum.Set
+	var proof wire.Extra
+	for n := range a.quorums.All().Nodes() {
+		if v := a.Vote(n); v != nil {
+			nodes, proof.Receipts = nodes|quorum.Only(n), append(proof.Receipts, v.Receipt)
+		}
+	}
+	if a.quorums.IsQuorum(nodes) {
+		a.proof, a.outdated = &proof, false
+	}
+}
+
 // claimRank sends the stamps back once a quorum has given them. The rank doubles
 // as the fence, so that a queue drains in the order of its fences.
 func (a *Attempt) claimRank(now time.Duration) {
 	var stamps []*wire.Receipt
-	for _, p := range a.peers {
+	var nodes quorum.Set
+	for n, p := range a.peers {
 		if p.stamp != nil {
-			stamps = append(stamps, p.stamp)
+			stamps, nodes = append(stamps, p.stamp), nodes|quorum.Only(quorum.Node(n))
 		}
 	}
-	if len(stamps) < a.quorums.Q() {
+	if !a.quorums.IsQuorum(nodes) {
 		a.doubted = 0
 		return
 	}
-	a.rank, a.rankRound, a.proof = a.stamps.Rank(), a.round+1, &wire.Extra{Receipts: stamps}
+	a.rank, a.rankRound, a.proof = a.stamps.Rank(a.quorums), a.round+1, &wire.Extra{Receipts: stamps}
 	if a.exclusive() {
 		a.propose(max(a.fence, a.rank))
 	}
@@ -102,24 +124,24 @@ func (a *Attempt) propose(fence uint64) { a.fence, a.proposed, a.doubted = fence
 // raiseFence proposes the lowest fence that a quorum of the votes would accept.
 func (a *Attempt) raiseFence(now time.Duration, votes []*Vote) {
 	votes = slices.DeleteFunc(votes, func(v *Vote) bool { return v.Grant.Round < a.proposed })
-	if len(votes) < a.quorums.Q() {
+	if !a.quorums.IsQuorum(voters(votes)) {
 		a.doubted = 0
 		return
 	}
 	fence := uint64(0)
 	for _, candidate := range votes {
-		f, takers := candidate.Grant.Floor+1, 0
+		f, takers := candidate.Grant.Floor+1, quorum.Set(0)
 		for _, v := range votes {
 			if v.Grant.Floor < f && f <= highestFence(v.Head.Wall, v.Head.Clock) {
-				takers++
+				takers |= quorum.Only(v.Node)
 			}
 		}
-		if f > a.fence && takers >= a.quorums.Q() && (fence == 0 || f < fence) {
+		if f > a.fence && a.quorums.IsQuorum(takers) && (fence == 0 || f < fence) {
 			fence = f
 		}
 	}
 	// A floor that no honest counter is known to have reached may be a lie.
-	lone := fence > a.clocks.Rank()+1
+	lone := fence > a.clocks.Rank(a.quorums)+1
 	if lone && a.doubted == 0 {
 		a.doubted = now + a.doubt
 	}
@@ -190,6 +212,5 @@ func (a *Attempt) coveredSince() time.Duration {
 	for _, p := range a.peers {
 		times = append(times, p.covered)
 	}
-	slices.Sort(times)
-	return times[len(times)-a.quorums.Q()]
+	return max(a.carried, quorum.Reached(a.quorums, times))
 }

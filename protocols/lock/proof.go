@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/vclock"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -28,12 +29,12 @@ func (proof *Proof) ranked(p Party, r *wire.Request) error {
 	if proof == nil {
 		return nil
 	}
-	stamps := make(vclock.Vector, proof.Checker.Quorums().N())
+	stamps := make(vclock.Vector, quorum.MaxNodes)
 	err := proof.Checker.Quorum(proof.Receipts, p.Name, func(s journal.Statement) bool {
 		stamps.Observe(s.Node, stampOf(s.Reply))
 		return p.about(s.Reply) && stamps[s.Node] != 0
 	})
-	if err == nil && stamps.Rank() != r.Rank {
+	if err == nil && stamps.Rank(proof.Checker.Quorums()) != r.Rank {
 		return errors.New("the rank does not follow from the stamps")
 	}
 	return err

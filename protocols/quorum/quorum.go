@@ -2,71 +2,68 @@
 package quorum
 
 import (
-	"iter"
+	"cmp"
 	"math/bits"
+	"slices"
 )
 
-// MaxNodes is the largest swarm.
-const MaxNodes = 64
+// System says which nodes decide. While the members change, it takes a quorum of the
+// old ones and a quorum of the new. At other times the two are the same.
+type System struct{ Old, New Set }
 
-// Node is a node's position in the roster, from zero.
-type Node uint32
+// Of returns the system of members that are not changing.
+func Of(members Set) System { return System{members, members} }
 
-// System is the quorum system of a swarm with that many nodes.
-type System int
+// Joint reports whether the members are changing.
+func (s System) Joint() bool { return s.Old != s.New }
 
-// N returns the number of nodes.
-func (s System) N() int { return int(s) }
+// All returns the nodes that are in service.
+func (s System) All() Set { return s.Old | s.New }
+
+// Seats returns the length of a slice that any of them can index.
+func (s System) Seats() int { return bits.Len64(uint64(s.All())) }
 
 // F returns how many nodes may lie, collude or be down.
-func (s System) F() int { return (s.N() - 1) / 3 }
-
-// Q returns the size of a quorum. Two quorums share 2q-n ≥ f+1 nodes, so at
-// least one honest one, and the n-f honest nodes are a quorum by themselves.
-func (s System) Q() int { return (s.N() + s.F() + 2) / 2 }
-
-// All returns the set of all nodes.
-func (s System) All() Set { return ^Set(0) >> (MaxNodes - s.N()) }
+func (s System) F() int { return max(s.Old.F(), s.New.F()) }
 
 // IsQuorum reports whether the nodes may decide.
-func (s System) IsQuorum(nodes Set) bool { return (nodes & s.All()).Len() >= s.Q() }
+func (s System) IsQuorum(nodes Set) bool { return s.Old.HasQuorum(nodes) && s.New.HasQuorum(nodes) }
 
 // Blocks reports whether no quorum is left without the nodes.
 func (s System) Blocks(nodes Set) bool { return !s.IsQuorum(s.All() &^ nodes) }
 
 // HasHonest reports whether at least one of the nodes must be honest.
-func (s System) HasHonest(nodes Set) bool { return (nodes & s.All()).Len() > s.F() }
-
-// Set is a set of nodes, a bit for each. Combine sets with |, & and &^.
-type Set uint64
-
-// Only returns the set that holds just that node.
-func Only(n Node) Set { return 1 << n }
-
-// Has reports whether n is in the set.
-func (s Set) Has(n Node) bool { return s&Only(n) != 0 }
-
-// Len returns the size of the set.
-func (s Set) Len() int { return bits.OnesCount64(uint64(s)) }
-
-// Nodes yields the members in order.
-func (s Set) Nodes() iter.Seq[Node] {
-	return func(yield func(Node) bool) {
-		for rest := uint64(s); rest != 0; rest &= rest - 1 {
-			if !yield(Node(bits.TrailingZeros64(rest))) {
-				return
-			}
-		}
-	}
+func (s System) HasHonest(nodes Set) bool {
+	return (nodes&s.Old).Len() > s.Old.F() || (nodes&s.New).Len() > s.New.F()
 }
 
-// From yields the members in order, but starts at first and wraps around.
-func (s Set) From(first Node) iter.Seq[Node] {
-	return func(yield func(Node) bool) {
-		for n := range Set(bits.RotateLeft64(uint64(s), -int(first))).Nodes() {
-			if !yield((n + first) % MaxNodes) {
-				return
-			}
-		}
+// Vouched returns the highest of the nodes' values that an honest node must have
+// reached. A node past the end of the slice has the zero value.
+func Vouched[T cmp.Ordered](s System, values []T) T {
+	v := kthLargest(values, s.Old, s.Old.F()+1)
+	if s.Joint() {
+		return max(v, kthLargest(values, s.New, s.New.F()+1))
 	}
+	return v
+}
+
+// Reached returns the highest of the nodes' values that a whole quorum has reached.
+func Reached[T cmp.Ordered](s System, values []T) T {
+	v := kthLargest(values, s.Old, s.Old.Q())
+	if s.Joint() {
+		return min(v, kthLargest(values, s.New, s.New.Q()))
+	}
+	return v
+}
+
+func kthLargest[T cmp.Ordered](values []T, among Set, k int) (none T) {
+	var buffer [8]T
+	sorted := buffer[:0]
+	for n := range (among & First(len(values))).Nodes() {
+		sorted = append(sorted, values[n])
+	}
+	if slices.Sort(sorted); len(sorted) < k {
+		return none
+	}
+	return sorted[len(sorted)-k]
 }

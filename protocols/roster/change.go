@@ -23,7 +23,7 @@ var ErrUnlinked = errors.New("the change does not extend this roster")
 // Sign makes change the next link after r, signed by an admin.
 func (r *Roster) Sign(admin receipt.Key, change *wire.Change, wall int64) *wire.SignedChange {
 	prev := r.Hash()
-	change.Prev, change.Time = prev[:], wall
+	change.Prev, change.Time, change.Epoch = prev[:], wall, uint64(r.epoch+1)
 	return approve(r.notary, admin, wire.Encode(change))
 }
 
@@ -58,48 +58,42 @@ func (r *Roster) extend(changes []*wire.SignedChange, verify bool) (*Roster, err
 		return r, nil
 	}
 	// A known change vouches, by its hash, for all that came before it.
-	if at := slices.Index(r.hashes, receipt.Digest(changePurpose, changes[0].GetChange())); at >= 0 {
+	if at := slices.Index(r.hashes, HashOf(changes[0])); at >= 0 {
 		known := min(len(changes), len(r.hashes)-at)
-		if receipt.Digest(changePurpose, changes[known-1].GetChange()) != r.hashes[at+known-1] {
+		if HashOf(changes[known-1]) != r.hashes[at+known-1] {
 			return nil, ErrUnlinked
 		}
 		return r.extend(changes[known:], verify)
 	}
-	d := draft{Roster: *r, own: map[*User]bool{}}
-	d.changes, d.hashes = slices.Clip(r.changes), slices.Clip(r.hashes)
-	d.users, d.keys, d.names = maps.Clone(r.users), maps.Clone(r.keys), maps.Clone(r.names)
+	d := r.draft()
 	for _, signed := range changes {
-		var change wire.Change
-		if err := change.UnmarshalVT(signed.GetChange()); err != nil || signed.SizeVT() > maxChange {
-			return nil, fault.New(fault.ErrCorrupt, "roster change %d is malformed", d.Epoch()+1)
-		}
-		if !d.Passed(d.Epoch(), change.Prev) {
-			return nil, ErrUnlinked
-		}
-		if verify {
-			if err := d.checkApprovals(signed); err != nil {
-				return nil, err
-			}
-		}
-		if err := d.apply(&change); err != nil {
+		change, err := d.parse(signed)
+		if err != nil {
 			return nil, err
 		}
-		d.changes = append(d.changes, signed)
-		d.hashes = append(d.hashes, receipt.Digest(changePurpose, signed.Change))
-	}
-	next := d.Roster
-	return &next, nil
-}
-
-func (r *Roster) checkApprovals(signed *wire.SignedChange) error {
-	if len(signed.Approvals) == 1 {
-		approval := signed.Approvals[0]
-		key, _ := receipt.ParsePublicKey(approval.Admin)
-		if u := r.users[key]; u != nil && u.Admin && r.notary.Verify(key, changePurpose, signed.Change, approval.Signature) {
-			return nil
+		if !d.Passed(d.epoch, change.Prev) || change.Epoch != 0 && change.Epoch != uint64(d.epoch+1) {
+			return nil, ErrUnlinked
+		}
+		d.epoch++
+		d.changes, d.hashes = append(d.changes, signed), append(d.hashes, HashOf(signed))
+		if err := d.take(signed, change, verify); err != nil {
+			return nil, err
 		}
 	}
-	return fault.New(fault.ErrDenied, "denied: only an admin can change the roster; run this with the admin's home")
+	return new(d.Roster), nil
+}
+
+// HashOf returns the hash by which later changes name one.
+func HashOf(signed *wire.SignedChange) receipt.Hash {
+	return receipt.Digest(changePurpose, signed.GetChange())
+}
+
+func (r *Roster) parse(signed *wire.SignedChange) (*wire.Change, error) {
+	change := new(wire.Change)
+	if signed.SizeVT() > maxChange || change.UnmarshalVT(signed.GetChange()) != nil {
+		return nil, fault.New(fault.ErrCorrupt, "roster change %d is malformed", r.epoch+1)
+	}
+	return change, nil
 }
 
 // draft is a roster under construction. It shares users with its parent until
@@ -109,9 +103,31 @@ type draft struct {
 	own map[*User]bool
 }
 
+func (r *Roster) draft() *draft {
+	d := &draft{Roster: *r, own: map[*User]bool{}}
+	d.changes, d.hashes, d.enacted = slices.Clip(r.changes), slices.Clip(r.hashes), slices.Clip(r.enacted)
+	d.users, d.keys, d.names = maps.Clone(r.users), maps.Clone(r.keys), maps.Clone(r.names)
+	return d
+}
+
+// apply carries out a change that has the authority which it needs.
 func (d *draft) apply(change *wire.Change) error {
 	switch kind := change.Kind.(type) {
+	case *wire.Change_Approvals:
+		return d.setApprovals(kind.Approvals)
+	case *wire.Change_ResetAdmins:
+		return d.resetAdmins(kind.ResetAdmins)
+	case *wire.Change_Regroup:
+		return d.regroup(kind.Regroup)
+	case *wire.Change_Handover:
+		return d.handOver(kind.Handover)
+	case *wire.Change_Abandon:
+		return d.abandon()
+
 	case *wire.Change_AddUser:
+		if kind.AddUser.GetAdmin() {
+			return d.addAdmin(kind.AddUser)
+		}
 		_, err := d.addUser(kind.AddUser)
 		return err
 
@@ -120,11 +136,10 @@ func (d *draft) apply(change *wire.Change) error {
 		if err != nil {
 			return err
 		}
-		if u.Admin {
+		if u.Admin && len(d.Admins()) == 1 {
 			return fault.New(fault.ErrInvalid, "%s is the swarm's only admin and cannot be removed", u.Name)
 		}
-		delete(d.users, u.Key)
-		delete(d.keys, u.Name)
+		d.remove(u)
 		return nil
 
 	case *wire.Change_Grant:
@@ -147,7 +162,7 @@ func (d *draft) apply(change *wire.Change) error {
 		maps.DeleteFunc(u.tickets, func(scope string, _ periods) bool { return names.Covers(kind.Revoke.Scope, scope) })
 		return nil
 	}
-	return fault.New(fault.ErrCorrupt, "roster change %d is of a kind that this release does not know: upgrade quorate", d.Epoch()+1)
+	return fault.New(fault.ErrCorrupt, "roster change %d is of a kind that this release does not know: upgrade quorate", d.epoch)
 }
 
 // edit returns the draft's own copy of a user whose tickets on scope will change.

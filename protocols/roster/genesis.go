@@ -32,9 +32,10 @@ func Found(scheme receipt.Scheme, genesis *wire.SignedChange) (*Roster, error) {
 	if g.Format != Format {
 		return nil, fault.New(fault.ErrCorrupt, "the roster has format %d, and this release reads format %d: upgrade quorate", g.Format, Format)
 	}
-	id := receipt.Digest(changePurpose, genesis.Change)
+	id := HashOf(genesis)
 	r := &Roster{
 		notary:  receipt.Notary{Scheme: scheme, Swarm: id},
+		epoch:   1,
 		changes: []*wire.SignedChange{genesis},
 		hashes:  []receipt.Hash{id},
 		users:   map[receipt.PublicKey]*User{},
@@ -45,23 +46,25 @@ func Found(scheme receipt.Scheme, genesis *wire.SignedChange) (*Roster, error) {
 	if r.members, err = ParseMembers(g.Members); err != nil {
 		return nil, err
 	}
+	founders := quorum.First(len(r.members))
+	r.served, r.terms = founders, []Term{{Quorums: quorum.Of(founders)}}
 	if r.Owners() == 0 {
-		return nil, fault.New(fault.ErrInvalid, "a swarm needs at least one owner node")
+		return nil, errNoOwner
 	}
-	if r.key, err = threshold.ParsePublicKey(g.Commitments); err != nil || r.key.Threshold() != r.Quorums().Q() {
-		return nil, fault.New(fault.ErrCorrupt, "the genesis has no swarm key that takes %d shares", r.Quorums().Q())
+	key, err := threshold.ParsePublicKey(g.Commitments)
+	if err != nil || key.Threshold() != founders.Q() {
+		return nil, fault.New(fault.ErrCorrupt, "the genesis has no swarm key that takes %d shares", founders.Q())
 	}
-	admin, err := r.addUser(g.Admin)
-	if err != nil {
+	r.sharings = []Sharing{{Key: key, Holders: founders}}
+	r.recovery, _ = receipt.ParsePublicKey(g.Recovery)
+	d := r.draft()
+	if err := d.addAdmin(g.Admin); err != nil {
 		return nil, err
 	}
-	// The founder may read the audit log. Data takes a ticket, as for anyone.
-	admin.Admin = true
-	admin.grant(Audit, names.Everything, Forever)
-	if err := r.checkApprovals(genesis); err != nil {
+	if _, err := d.signer(genesis, &change, true); err != nil {
 		return nil, err
 	}
-	return r, nil
+	return new(d.Roster), nil
 }
 
 // ParseMembers checks a list of nodes.

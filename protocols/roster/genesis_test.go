@@ -77,7 +77,7 @@ func FuzzFound(f *testing.F) {
 			return
 		}
 		r, err := roster.Found(scheme, roster.SignGenesis(scheme, s.Admin, &g, 0))
-		if err == nil && (r.Epoch() != 1 || r.Owners() == 0 || r.Key().Threshold() != r.Quorums().Q() || !r.User(s.Admin.Public()).Admin) {
+		if err == nil && (r.Epoch() != 1 || r.Owners() == 0 || r.Key().Threshold() != r.Quorums().Old.Q() || !r.User(s.Admin.Public()).Admin) {
 			t.Fatalf("accepted %v", &g)
 		}
 	})

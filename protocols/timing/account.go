@@ -48,13 +48,13 @@ const never = ^uint64(0)
 
 // plausible reports whether an honest client could have sent the release. It names
 // each node once, and its times are in order.
-func plausible(r *wire.Release, quorums quorum.System) bool {
+func plausible(r *wire.Release, seats int) bool {
 	if r.GetRequested() <= 0 || r.Requested >= endOfTime || r.Returned > longest {
 		return false
 	}
 	var named quorum.Set
 	for _, t := range r.Timings {
-		if t.GetNode() >= uint32(quorums.N()) || named.Has(quorum.Node(t.Node)) {
+		if t.GetNode() >= uint32(seats) || named.Has(quorum.Node(t.Node)) {
 			return false
 		}
 		named |= quorum.Only(quorum.Node(t.Node))

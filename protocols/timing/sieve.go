@@ -103,7 +103,7 @@ func (s *sieve) open(z *zone, e *wire.Envelope) {
 	checked := false
 	for _, leaf := range e.Leaves {
 		var m wire.Message
-		if m.UnmarshalVTUnsafe(leaf.GetMessage()) != nil || !plausible(m.GetRelease(), s.roster.Quorums()) || !s.wanted(m.Name, m.GetRelease().Requested) {
+		if m.UnmarshalVTUnsafe(leaf.GetMessage()) != nil || !plausible(m.GetRelease(), len(s.roster.Members())) || !s.wanted(m.Name, m.GetRelease().Requested) {
 			continue
 		}
 		k := key{m.GetRelease().Requested, journal.SessionOf(user, connection), m.Id}

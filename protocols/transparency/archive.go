@@ -24,7 +24,17 @@ func SignOrder(r *roster.Roster, admin receipt.Key, end int64) *wire.Signed {
 }
 
 // OpenOrder returns the first entry that an order leaves in the log: zero for a nil one.
+// An order stays good when its admin has gone.
 func OpenOrder(r *roster.Roster, signed *wire.Signed) (end int64, err error) {
+	return openOrder(r, signed, r.WasAdmin)
+}
+
+// OpenNewOrder is [OpenOrder] for one that has yet to be carried out.
+func OpenNewOrder(r *roster.Roster, signed *wire.Signed) (end int64, err error) {
+	return openOrder(r, signed, r.IsAdmin)
+}
+
+func openOrder(r *roster.Roster, signed *wire.Signed, admin func(receipt.PublicKey) bool) (end int64, err error) {
 	if signed == nil {
 		return 0, nil
 	}
@@ -34,7 +44,7 @@ func OpenOrder(r *roster.Roster, signed *wire.Signed) (end int64, err error) {
 		return 0, corrupt("the order to archive is malformed")
 	}
 	key, _ := receipt.ParsePublicKey(order.Admin)
-	if u := r.User(key); u == nil || !u.Admin || !r.Notary().Verify(key, orderPurpose, signed.Body, signed.Signature) {
+	if !admin(key) || !r.Notary().Verify(key, orderPurpose, signed.Body, signed.Signature) {
 		return 0, corrupt("no admin has signed the order to archive")
 	}
 	return order.End, nil
@@ -42,7 +52,7 @@ func OpenOrder(r *roster.Roster, signed *wire.Signed) (end int64, err error) {
 
 // Archive checks a run of the log's entries, one by one, against a checkpoint.
 type Archive struct {
-	// Roster is the genesis of the swarm that the archive names. Anyone can found a
+	// Roster is the charter of the swarm that the archive names. Anyone can found a
 	// swarm, so the caller must still see that it is the right one.
 	Roster     *roster.Roster
 	Checkpoint Checkpoint
@@ -55,7 +65,7 @@ type Archive struct {
 
 // OpenArchive checks a header. The archive is sound once [Archive.Close] says so.
 func OpenArchive(h *wire.ArchiveHeader) (*Archive, error) {
-	r, c, err := openWith(h.Genesis, h.Checkpoint)
+	r, c, err := openWith(h.Genesis, h.Charter, h.Checkpoint)
 	if err != nil {
 		return nil, err
 	}

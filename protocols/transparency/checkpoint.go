@@ -78,10 +78,11 @@ func keyOf(r *roster.Roster, n quorum.Node, kind byte) noteKey {
 }
 
 func keysOf(r *roster.Roster) (keys []noteKey) {
-	for n := range r.Owners().Nodes() {
+	ever := quorum.First(len(r.Members()))
+	for n := range r.OwnersAmong(ever).Nodes() {
 		keys = append(keys, keyOf(r, n, logSignature))
 	}
-	for n := range r.Quorums().All().Nodes() {
+	for n := range ever.Nodes() {
 		keys = append(keys, keyOf(r, n, cosignature))
 	}
 	return keys
@@ -182,12 +183,21 @@ func OpenProposal(r *roster.Roster, signed []byte) (Checkpoint, error) {
 
 func (k noteKey) made(s note.Signature) bool { return s.Name == k.name && s.Hash == k.KeyHash() }
 
-// Open checks a checkpoint that a quorum has cosigned. Two quorums share an honest
-// witness, so of any two such checkpoints one extends the other.
+// Open checks a checkpoint that a quorum of the present members has cosigned. Two quorums
+// share an honest witness, so of any two such checkpoints one extends the other.
 func Open(r *roster.Roster, signed []byte) (Checkpoint, error) {
+	return open(r, signed, roster.Term{Quorums: r.Quorums()})
+}
+
+// OpenSaved is [Open] for one that may be from before the members changed.
+func OpenSaved(r *roster.Roster, signed []byte) (Checkpoint, error) {
+	return open(r, signed, r.Terms()...)
+}
+
+func open(r *roster.Roster, signed []byte, terms ...roster.Term) (Checkpoint, error) {
 	c, err := OpenProposal(r, signed)
-	if err == nil && !r.Quorums().IsQuorum(c.Witnesses) {
-		return Checkpoint{}, corrupt("%d nodes have cosigned the checkpoint, and it takes %d", c.Witnesses.Len(), r.Quorums().Q())
+	if err == nil && !slices.ContainsFunc(terms, func(t roster.Term) bool { return t.Quorums.IsQuorum(c.Witnesses) }) {
+		return Checkpoint{}, corrupt("%d nodes have cosigned the checkpoint, and it takes %d", (c.Witnesses & r.Quorums().All()).Len(), r.Quorums().New.Q())
 	}
 	return c, err
 }
@@ -205,7 +215,7 @@ func (c Checkpoint) Cosign(r *roster.Roster, witness quorum.Node, key receipt.Ke
 // a majority of them if that is fewer. A witness can never go back, so a lone liar
 // must not be able to show it a tree that the log will never have.
 func (c Checkpoint) Seconded(r *roster.Roster) bool {
-	return c.Owners.Len() > min(r.Quorums().F(), r.Owners().Len()/2)
+	return (c.Owners & r.Owners()).Len() > min(r.Quorums().Old.F(), r.Owners().Len()/2)
 }
 
 // With returns the checkpoint with a witness's cosignature, taken from its note.

@@ -23,7 +23,7 @@ const (
 
 // Proof shows that an entry is in a swarm's log.
 type Proof struct {
-	// Roster names the nodes. Only its genesis is written.
+	// Roster names the nodes. Only its genesis and charter are written.
 	Roster     *roster.Roster
 	Index      int64
 	Entry      []byte
@@ -42,7 +42,7 @@ func (p Proof) Check() error {
 // Encode returns the proof as a C2SP tlog-proof, whose extra line holds the entry
 // and the genesis.
 func (p Proof) Encode() []byte {
-	extra := wire.Encode(&wire.LogProofExtra{Genesis: p.Roster.Since(0)[0], Entry: p.Entry})
+	extra := wire.Encode(&wire.LogProofExtra{Genesis: p.Roster.Genesis(), Charter: p.Roster.Charter(), Entry: p.Entry})
 	b := fmt.Appendf(nil, "%s\nextra %s\nindex %d\n", ProofHeader, base64.StdEncoding.EncodeToString(extra), p.Index)
 	hashes, _ := p.Path.split()
 	for _, h := range hashes {
@@ -73,7 +73,7 @@ func OpenProof(encoded []byte) (Proof, error) {
 		p.Path = append(p.Path, h[:]...)
 	}
 	var err error
-	if p.Roster, p.Checkpoint, err = openWith(extra.Genesis, signed); err != nil {
+	if p.Roster, p.Checkpoint, err = openWith(extra.Genesis, extra.Charter, signed); err != nil {
 		return Proof{}, err
 	}
 	if !bytes.Equal(p.Encode(), encoded) {
@@ -83,11 +83,11 @@ func OpenProof(encoded []byte) (Proof, error) {
 }
 
 // openWith checks a checkpoint against a genesis, whose hash its origin must name.
-func openWith(genesis *wire.SignedChange, signed []byte) (*roster.Roster, Checkpoint, error) {
-	r, err := roster.Found(receipt.Ed25519{}, genesis)
+func openWith(genesis *wire.SignedChange, charter []*wire.SignedChange, signed []byte) (*roster.Roster, Checkpoint, error) {
+	r, err := roster.Chartered(receipt.Ed25519{}, genesis, charter)
 	if err != nil {
 		return nil, Checkpoint{}, corrupt("the swarm's genesis in it was altered: %v", err)
 	}
-	c, err := Open(r, signed)
+	c, err := OpenSaved(r, signed)
 	return r, c, err
 }

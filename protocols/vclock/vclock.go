@@ -3,13 +3,12 @@
 package vclock
 
 import (
-	"slices"
 	"time"
 
 	"github.com/quorate/quorate/protocols/quorum"
 )
 
-// Vector has an entry for each node of the swarm; zero means "not heard from".
+// Vector has an entry for each seat; zero means "not heard from".
 // Entries must come from statements that the node itself signed.
 type Vector []uint64
 
@@ -19,12 +18,7 @@ func (v Vector) Observe(n quorum.Node, counter uint64) { v[n] = max(v[n], counte
 // Rank returns the (f+1)-th largest entry. Some honest node has counted that far,
 // so liars cannot inflate it; and if a quorum has entries, it is no lower than
 // the lowest honest one, so they cannot deflate it.
-func (v Vector) Rank() uint64 {
-	var buffer [quorum.MaxNodes]uint64
-	sorted := append(buffer[:0], v...)
-	slices.Sort(sorted)
-	return sorted[len(v)-1-quorum.System(len(v)).F()]
-}
+func (v Vector) Rank(quorums quorum.System) uint64 { return quorum.Vouched(quorums, v) }
 
 // Instant is a reading of the physical clocks, which cores are given and never
 // take. Neither reading orders any request.

@@ -42,7 +42,7 @@ func TestRank(t *testing.T) {
 		{Vector{7, 1, 6, 2, 5, 3, 4}, 5},
 	} {
 		before := slices.Clone(tc.v)
-		if got := tc.v.Rank(); got != tc.want || !slices.Equal(tc.v, before) {
+		if got := tc.v.Rank(quorum.Of(quorum.First(len(tc.v)))); got != tc.want || !slices.Equal(tc.v, before) {
 			t.Errorf("%v.Rank() = %d and leaves %v, want %d", before, got, tc.v, tc.want)
 		}
 	}
@@ -50,12 +50,12 @@ func TestRank(t *testing.T) {
 
 func TestLiarsCannotMoveRankOutsideTheHonestRange(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s := quorum.System(rapid.IntRange(1, quorum.MaxNodes).Draw(t, "nodes"))
-		order := rapid.Permutation(slices.Collect(s.All().Nodes())).Draw(t, "order")
-		heard := order[:rapid.IntRange(s.Q(), s.N()).Draw(t, "heard")]
+		s := quorum.First(rapid.IntRange(1, quorum.MaxNodes).Draw(t, "nodes"))
+		order := rapid.Permutation(slices.Collect(s.Nodes())).Draw(t, "order")
+		heard := order[:rapid.IntRange(s.Q(), s.Len()).Draw(t, "heard")]
 		liars, honest := heard[:s.F()], heard[s.F():]
 
-		v := make(Vector, s.N())
+		v := make(Vector, s.Len())
 		low, high := uint64(math.MaxUint64), uint64(0)
 		for _, n := range honest {
 			v[n] = rapid.Uint64Range(100, 200).Draw(t, "counter")
@@ -65,7 +65,7 @@ func TestLiarsCannotMoveRankOutsideTheHonestRange(t *testing.T) {
 			for _, n := range liars {
 				v[n] = lie.Draw(t, "lie")
 			}
-			if rank := v.Rank(); rank < low || rank > high {
+			if rank := v.Rank(quorum.Of(s)); rank < low || rank > high {
 				t.Fatalf("%v has rank %d, outside %d to %d", v, rank, low, high)
 			}
 		}

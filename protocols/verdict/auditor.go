@@ -80,7 +80,7 @@ func NewAuditor(r *roster.Roster, checker *journal.Checker, node quorum.Node, ru
 		panic(err) // only for a size below one
 	}
 	a := &Auditor{
-		roster: r, checker: checker, node: node, recall: recall, acks: acks, silences: make([]silence, r.Quorums().N()),
+		roster: r, checker: checker, node: node, recall: recall, acks: acks, silences: make([]silence, quorum.MaxNodes),
 		reporters: map[string]*reporter{}, doubts: map[wire.Suspicion_Cause]time.Duration{},
 	}
 	for _, run := range runs {

@@ -41,7 +41,7 @@ func checkShares(r *roster.Roster, checker *journal.Checker, s *wire.Shares) (Fi
 	}
 	head, reply, given := heads[0], replies[0], s.Given[0]
 	if len(s.Given) == 2 {
-		if heads[1].Node != head.Node || !bytes.Equal(replies[1].Share.Capsule, reply.Share.Capsule) || bytes.Equal(s.Given[1].Share, given.Share) {
+		if heads[1].Node != head.Node || replies[1].Share.Sharing != reply.Share.Sharing || !bytes.Equal(replies[1].Share.Capsule, reply.Share.Capsule) || bytes.Equal(s.Given[1].Share, given.Share) {
 			return Finding{}, errNothing
 		}
 		return found(head, BadShare, "gave %s two different key shares for one version of %q, and only one can be true", reply.User, reply.Name), nil
@@ -51,7 +51,8 @@ func checkShares(r *roster.Roster, checker *journal.Checker, s *wire.Shares) (Fi
 		return Finding{}, errors.New("the capsule is not the one that the node signed for")
 	}
 	// A share that came without a proof is no offence.
-	if len(given.Proof) == 0 || !errors.Is(r.Key().CheckShare(capsule, r.ShareIndex(quorum.Node(head.Node)), given.Share, given.Proof), threshold.ErrFalseShare) {
+	sharing, known := r.SharingOf(roster.Epoch(reply.Share.Sharing))
+	if !known || len(given.Proof) == 0 || !errors.Is(sharing.Key.CheckShare(capsule, r.ShareIndex(quorum.Node(head.Node)), given.Share, given.Proof), threshold.ErrFalseShare) {
 		return Finding{}, errNothing
 	}
 	return found(head, BadShare, "gave %s a false key share for %q: the proof that it signed with the share fails", reply.User, reply.Name), nil

@@ -73,9 +73,9 @@ const (
 	MaxFile = 64 << 20
 )
 
-// File returns a verdict as a file, with the genesis that gives the nodes' keys.
+// File returns a verdict as a file, with the genesis and the charter that give the nodes' keys.
 func File(r *roster.Roster, v *wire.Verdict) []byte {
-	return append([]byte(Header), wire.Encode(&wire.Verdict{Genesis: r.Since(0)[0], Evidence: v.Evidence})...)
+	return append([]byte(Header), wire.Encode(&wire.Verdict{Genesis: r.Genesis(), Charter: r.Charter(), Evidence: v.Evidence})...)
 }
 
 // Open checks a verdict file by itself. The caller must still decide whether the
@@ -86,9 +86,9 @@ func Open(scheme receipt.Scheme, file []byte) (*roster.Roster, Finding, error) {
 	if !ok || len(file) > MaxFile || v.UnmarshalVT(body) != nil || !bytes.Equal(wire.Encode(&v), body) {
 		return nil, Finding{}, fault.New(fault.ErrCorrupt, "the verdict is malformed: it was changed, cut short, or copied as text")
 	}
-	r, err := roster.Found(scheme, v.Genesis)
+	r, err := roster.Chartered(scheme, v.Genesis, v.Charter)
 	if err != nil {
-		return nil, Finding{}, fault.New(fault.ErrCorrupt, "the verdict does not hold: its swarm's genesis does not verify")
+		return nil, Finding{}, fault.New(fault.ErrCorrupt, "the verdict does not hold: its swarm's genesis or charter does not verify")
 	}
 	finding, err := Check(r, journal.NewChecker(r), &v)
 	if err != nil {

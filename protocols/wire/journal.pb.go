@@ -73,7 +73,7 @@ func (x Note_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Note_Kind.Descriptor instead.
 func (Note_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{5, 0}
+	return file_journal_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // Record is one entry of a journal: an input, or what the node decided.
@@ -95,6 +95,7 @@ type Record struct {
 	//	*Record_Restored
 	//	*Record_Note
 	//	*Record_State
+	//	*Record_Inherited
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -259,6 +260,15 @@ func (x *Record) GetState() []byte {
 	return nil
 }
 
+func (x *Record) GetInherited() *Inherited {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Inherited); ok {
+			return x.Inherited
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -311,6 +321,10 @@ type Record_State struct {
 	State []byte `protobuf:"bytes,14,opt,name=state,proto3,oneof"` // the digest of a State
 }
 
+type Record_Inherited struct {
+	Inherited *Inherited `protobuf:"bytes,15,opt,name=inherited,proto3,oneof"`
+}
+
 func (*Record_Envelope) isRecord_Kind() {}
 
 func (*Record_Reply) isRecord_Kind() {}
@@ -334,6 +348,8 @@ func (*Record_Restored) isRecord_Kind() {}
 func (*Record_Note) isRecord_Kind() {}
 
 func (*Record_State) isRecord_Kind() {}
+
+func (*Record_Inherited) isRecord_Kind() {}
 
 // Ended says that a grant is over.
 type Ended struct {
@@ -449,6 +465,59 @@ func (x *Committed) GetAdopted() bool {
 	return false
 }
 
+// Inherited is lock state that the node took over from a quorum of the others.
+type Inherited struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Floor         uint64                 `protobuf:"varint,1,opt,name=floor,proto3" json:"floor,omitempty"`    // no fence that may have entered is above it
+	Durable       *Reply                 `protobuf:"bytes,2,opt,name=durable,proto3" json:"durable,omitempty"` // or else a grant that no lease will end
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Inherited) Reset() {
+	*x = Inherited{}
+	mi := &file_journal_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Inherited) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Inherited) ProtoMessage() {}
+
+func (x *Inherited) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Inherited.ProtoReflect.Descriptor instead.
+func (*Inherited) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Inherited) GetFloor() uint64 {
+	if x != nil {
+		return x.Floor
+	}
+	return 0
+}
+
+func (x *Inherited) GetDurable() *Reply {
+	if x != nil {
+		return x.Durable
+	}
+	return nil
+}
+
 // Tick says that time alone led to the decisions that follow.
 type Tick struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -458,7 +527,7 @@ type Tick struct {
 
 func (x *Tick) Reset() {
 	*x = Tick{}
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +539,7 @@ func (x *Tick) String() string {
 func (*Tick) ProtoMessage() {}
 
 func (x *Tick) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +552,7 @@ func (x *Tick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tick.ProtoReflect.Descriptor instead.
 func (*Tick) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{3}
+	return file_journal_proto_rawDescGZIP(), []int{4}
 }
 
 // Started opens an incarnation.
@@ -497,7 +566,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +578,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +591,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{4}
+	return file_journal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Started) GetState() *State {
@@ -551,7 +620,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +632,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +645,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{5}
+	return file_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Note) GetKind() Note_Kind {
@@ -618,7 +687,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +699,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +712,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{6}
+	return file_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *State) GetRules() uint32 {
@@ -721,7 +790,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +802,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +815,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{7}
+	return file_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Open) GetParty() *Reply {
@@ -829,7 +898,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +910,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +923,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{8}
+	return file_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Batch) GetHead() *Signed {
@@ -885,7 +954,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +966,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +979,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{9}
+	return file_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Checkpoint) GetGrants() []*Reply {
@@ -960,7 +1029,7 @@ type Ceiling struct {
 
 func (x *Ceiling) Reset() {
 	*x = Ceiling{}
-	mi := &file_journal_proto_msgTypes[10]
+	mi := &file_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1041,7 @@ func (x *Ceiling) String() string {
 func (*Ceiling) ProtoMessage() {}
 
 func (x *Ceiling) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[10]
+	mi := &file_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1054,7 @@ func (x *Ceiling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ceiling.ProtoReflect.Descriptor instead.
 func (*Ceiling) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{10}
+	return file_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Ceiling) GetClock() uint64 {
@@ -1014,7 +1083,7 @@ type Life struct {
 
 func (x *Life) Reset() {
 	*x = Life{}
-	mi := &file_journal_proto_msgTypes[11]
+	mi := &file_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1095,7 @@ func (x *Life) String() string {
 func (*Life) ProtoMessage() {}
 
 func (x *Life) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[11]
+	mi := &file_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1108,7 @@ func (x *Life) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Life.ProtoReflect.Descriptor instead.
 func (*Life) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{11}
+	return file_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Life) GetBoot() string {
@@ -1073,7 +1142,7 @@ type Shipment struct {
 
 func (x *Shipment) Reset() {
 	*x = Shipment{}
-	mi := &file_journal_proto_msgTypes[12]
+	mi := &file_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1154,7 @@ func (x *Shipment) String() string {
 func (*Shipment) ProtoMessage() {}
 
 func (x *Shipment) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[12]
+	mi := &file_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1167,7 @@ func (x *Shipment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shipment.ProtoReflect.Descriptor instead.
 func (*Shipment) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{12}
+	return file_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Shipment) GetBatches() []*Batch {
@@ -1113,7 +1182,7 @@ var File_journal_proto protoreflect.FileDescriptor
 const file_journal_proto_rawDesc = "" +
 	"\n" +
 	"\rjournal.proto\x12\n" +
-	"quorate.v1\x1a\rmessage.proto\x1a\fobject.proto\x1a\rreceipt.proto\"\x88\x04\n" +
+	"quorate.v1\x1a\rmessage.proto\x1a\fobject.proto\x1a\rreceipt.proto\"\xbf\x04\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04mono\x18\x01 \x01(\x03R\x04mono\x12\x12\n" +
 	"\x04wall\x18\x02 \x01(\x03R\x04wall\x122\n" +
@@ -1129,7 +1198,8 @@ const file_journal_proto_rawDesc = "" +
 	"\astarted\x18\v \x01(\v2\x13.quorate.v1.StartedH\x00R\astarted\x12.\n" +
 	"\brestored\x18\f \x01(\v2\x10.quorate.v1.OpenH\x00R\brestored\x12&\n" +
 	"\x04note\x18\r \x01(\v2\x10.quorate.v1.NoteH\x00R\x04note\x12\x16\n" +
-	"\x05state\x18\x0e \x01(\fH\x00R\x05stateB\x06\n" +
+	"\x05state\x18\x0e \x01(\fH\x00R\x05state\x125\n" +
+	"\tinherited\x18\x0f \x01(\v2\x15.quorate.v1.InheritedH\x00R\tinheritedB\x06\n" +
 	"\x04kind\"1\n" +
 	"\x05Ended\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x0e\n" +
@@ -1137,7 +1207,10 @@ const file_journal_proto_rawDesc = "" +
 	"\tCommitted\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04mark\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04mark\x12\x18\n" +
-	"\aadopted\x18\x03 \x01(\bR\aadopted\"\x06\n" +
+	"\aadopted\x18\x03 \x01(\bR\aadopted\"N\n" +
+	"\tInherited\x12\x14\n" +
+	"\x05floor\x18\x01 \x01(\x04R\x05floor\x12+\n" +
+	"\adurable\x18\x02 \x01(\v2\x11.quorate.v1.ReplyR\adurable\"\x06\n" +
 	"\x04Tick\"N\n" +
 	"\aStarted\x12'\n" +
 	"\x05state\x18\x01 \x01(\v2\x11.quorate.v1.StateR\x05state\x12\x1a\n" +
@@ -1209,53 +1282,56 @@ func file_journal_proto_rawDescGZIP() []byte {
 }
 
 var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_journal_proto_goTypes = []any{
 	(Note_Kind)(0),     // 0: quorate.v1.Note.Kind
 	(*Record)(nil),     // 1: quorate.v1.Record
 	(*Ended)(nil),      // 2: quorate.v1.Ended
 	(*Committed)(nil),  // 3: quorate.v1.Committed
-	(*Tick)(nil),       // 4: quorate.v1.Tick
-	(*Started)(nil),    // 5: quorate.v1.Started
-	(*Note)(nil),       // 6: quorate.v1.Note
-	(*State)(nil),      // 7: quorate.v1.State
-	(*Open)(nil),       // 8: quorate.v1.Open
-	(*Batch)(nil),      // 9: quorate.v1.Batch
-	(*Checkpoint)(nil), // 10: quorate.v1.Checkpoint
-	(*Ceiling)(nil),    // 11: quorate.v1.Ceiling
-	(*Life)(nil),       // 12: quorate.v1.Life
-	(*Shipment)(nil),   // 13: quorate.v1.Shipment
-	(*Envelope)(nil),   // 14: quorate.v1.Envelope
-	(*Reply)(nil),      // 15: quorate.v1.Reply
-	(*Mark)(nil),       // 16: quorate.v1.Mark
-	(*RequestID)(nil),  // 17: quorate.v1.RequestID
-	(*Request)(nil),    // 18: quorate.v1.Request
-	(*Signed)(nil),     // 19: quorate.v1.Signed
+	(*Inherited)(nil),  // 4: quorate.v1.Inherited
+	(*Tick)(nil),       // 5: quorate.v1.Tick
+	(*Started)(nil),    // 6: quorate.v1.Started
+	(*Note)(nil),       // 7: quorate.v1.Note
+	(*State)(nil),      // 8: quorate.v1.State
+	(*Open)(nil),       // 9: quorate.v1.Open
+	(*Batch)(nil),      // 10: quorate.v1.Batch
+	(*Checkpoint)(nil), // 11: quorate.v1.Checkpoint
+	(*Ceiling)(nil),    // 12: quorate.v1.Ceiling
+	(*Life)(nil),       // 13: quorate.v1.Life
+	(*Shipment)(nil),   // 14: quorate.v1.Shipment
+	(*Envelope)(nil),   // 15: quorate.v1.Envelope
+	(*Reply)(nil),      // 16: quorate.v1.Reply
+	(*Mark)(nil),       // 17: quorate.v1.Mark
+	(*RequestID)(nil),  // 18: quorate.v1.RequestID
+	(*Request)(nil),    // 19: quorate.v1.Request
+	(*Signed)(nil),     // 20: quorate.v1.Signed
 }
 var file_journal_proto_depIdxs = []int32{
-	14, // 0: quorate.v1.Record.envelope:type_name -> quorate.v1.Envelope
-	15, // 1: quorate.v1.Record.reply:type_name -> quorate.v1.Reply
+	15, // 0: quorate.v1.Record.envelope:type_name -> quorate.v1.Envelope
+	16, // 1: quorate.v1.Record.reply:type_name -> quorate.v1.Reply
 	2,  // 2: quorate.v1.Record.ended:type_name -> quorate.v1.Ended
 	3,  // 3: quorate.v1.Record.committed:type_name -> quorate.v1.Committed
-	4,  // 4: quorate.v1.Record.tick:type_name -> quorate.v1.Tick
-	5,  // 5: quorate.v1.Record.started:type_name -> quorate.v1.Started
-	8,  // 6: quorate.v1.Record.restored:type_name -> quorate.v1.Open
-	6,  // 7: quorate.v1.Record.note:type_name -> quorate.v1.Note
-	16, // 8: quorate.v1.Committed.mark:type_name -> quorate.v1.Mark
-	7,  // 9: quorate.v1.Started.state:type_name -> quorate.v1.State
-	0,  // 10: quorate.v1.Note.kind:type_name -> quorate.v1.Note.Kind
-	17, // 11: quorate.v1.Note.request:type_name -> quorate.v1.RequestID
-	8,  // 12: quorate.v1.State.open:type_name -> quorate.v1.Open
-	15, // 13: quorate.v1.Open.party:type_name -> quorate.v1.Reply
-	18, // 14: quorate.v1.Open.request:type_name -> quorate.v1.Request
-	19, // 15: quorate.v1.Batch.head:type_name -> quorate.v1.Signed
-	15, // 16: quorate.v1.Checkpoint.grants:type_name -> quorate.v1.Reply
-	9,  // 17: quorate.v1.Shipment.batches:type_name -> quorate.v1.Batch
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	5,  // 4: quorate.v1.Record.tick:type_name -> quorate.v1.Tick
+	6,  // 5: quorate.v1.Record.started:type_name -> quorate.v1.Started
+	9,  // 6: quorate.v1.Record.restored:type_name -> quorate.v1.Open
+	7,  // 7: quorate.v1.Record.note:type_name -> quorate.v1.Note
+	4,  // 8: quorate.v1.Record.inherited:type_name -> quorate.v1.Inherited
+	17, // 9: quorate.v1.Committed.mark:type_name -> quorate.v1.Mark
+	16, // 10: quorate.v1.Inherited.durable:type_name -> quorate.v1.Reply
+	8,  // 11: quorate.v1.Started.state:type_name -> quorate.v1.State
+	0,  // 12: quorate.v1.Note.kind:type_name -> quorate.v1.Note.Kind
+	18, // 13: quorate.v1.Note.request:type_name -> quorate.v1.RequestID
+	9,  // 14: quorate.v1.State.open:type_name -> quorate.v1.Open
+	16, // 15: quorate.v1.Open.party:type_name -> quorate.v1.Reply
+	19, // 16: quorate.v1.Open.request:type_name -> quorate.v1.Request
+	20, // 17: quorate.v1.Batch.head:type_name -> quorate.v1.Signed
+	16, // 18: quorate.v1.Checkpoint.grants:type_name -> quorate.v1.Reply
+	10, // 19: quorate.v1.Shipment.batches:type_name -> quorate.v1.Batch
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }
@@ -1279,6 +1355,7 @@ func file_journal_proto_init() {
 		(*Record_Restored)(nil),
 		(*Record_Note)(nil),
 		(*Record_State)(nil),
+		(*Record_Inherited)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1286,7 +1363,7 @@ func file_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -575,6 +575,7 @@ type LogProofExtra struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Genesis       *SignedChange          `protobuf:"bytes,1,opt,name=genesis,proto3" json:"genesis,omitempty"`
 	Entry         []byte                 `protobuf:"bytes,2,opt,name=entry,proto3" json:"entry,omitempty"`
+	Charter       []*SignedChange        `protobuf:"bytes,3,rep,name=charter,proto3" json:"charter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -619,6 +620,13 @@ func (x *LogProofExtra) GetGenesis() *SignedChange {
 func (x *LogProofExtra) GetEntry() []byte {
 	if x != nil {
 		return x.Entry
+	}
+	return nil
+}
+
+func (x *LogProofExtra) GetCharter() []*SignedChange {
+	if x != nil {
+		return x.Charter
 	}
 	return nil
 }
@@ -685,6 +693,7 @@ type ArchiveHeader struct {
 	End           int64                  `protobuf:"varint,4,opt,name=end,proto3" json:"end,omitempty"`
 	Edge          []byte                 `protobuf:"bytes,5,opt,name=edge,proto3" json:"edge,omitempty"` // roots of the complete subtrees before first, smallest first
 	Path          []byte                 `protobuf:"bytes,6,opt,name=path,proto3" json:"path,omitempty"` // the consistency proof from end to the checkpoint
+	Charter       []*SignedChange        `protobuf:"bytes,7,rep,name=charter,proto3" json:"charter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -761,6 +770,13 @@ func (x *ArchiveHeader) GetPath() []byte {
 	return nil
 }
 
+func (x *ArchiveHeader) GetCharter() []*SignedChange {
+	if x != nil {
+		return x.Charter
+	}
+	return nil
+}
+
 var File_log_proto protoreflect.FileDescriptor
 
 const file_log_proto_rawDesc = "" +
@@ -811,13 +827,14 @@ const file_log_proto_rawDesc = "" +
 	"\aentries\x18\x04 \x03(\fR\aentries\x12,\n" +
 	"\aarchive\x18\x05 \x01(\v2\x12.quorate.v1.SignedR\aarchive\x12\x10\n" +
 	"\x03end\x18\x06 \x01(\x03R\x03end\x12\x12\n" +
-	"\x04edge\x18\a \x01(\fR\x04edge\"Y\n" +
+	"\x04edge\x18\a \x01(\fR\x04edge\"\x8d\x01\n" +
 	"\rLogProofExtra\x122\n" +
 	"\agenesis\x18\x01 \x01(\v2\x18.quorate.v1.SignedChangeR\agenesis\x12\x14\n" +
-	"\x05entry\x18\x02 \x01(\fR\x05entry\"6\n" +
+	"\x05entry\x18\x02 \x01(\fR\x05entry\x122\n" +
+	"\acharter\x18\x03 \x03(\v2\x18.quorate.v1.SignedChangeR\acharter\"6\n" +
 	"\fArchiveOrder\x12\x10\n" +
 	"\x03end\x18\x01 \x01(\x03R\x03end\x12\x14\n" +
-	"\x05admin\x18\x02 \x01(\fR\x05admin\"\xb3\x01\n" +
+	"\x05admin\x18\x02 \x01(\fR\x05admin\"\xe7\x01\n" +
 	"\rArchiveHeader\x122\n" +
 	"\agenesis\x18\x01 \x01(\v2\x18.quorate.v1.SignedChangeR\agenesis\x12\x1e\n" +
 	"\n" +
@@ -826,7 +843,8 @@ const file_log_proto_rawDesc = "" +
 	"\x05first\x18\x03 \x01(\x03R\x05first\x12\x10\n" +
 	"\x03end\x18\x04 \x01(\x03R\x03end\x12\x12\n" +
 	"\x04edge\x18\x05 \x01(\fR\x04edge\x12\x12\n" +
-	"\x04path\x18\x06 \x01(\fR\x04pathB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\x04path\x18\x06 \x01(\fR\x04path\x122\n" +
+	"\acharter\x18\a \x03(\v2\x18.quorate.v1.SignedChangeR\acharterB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_log_proto_rawDescOnce sync.Once
@@ -863,12 +881,14 @@ var file_log_proto_depIdxs = []int32{
 	11, // 3: quorate.v1.LogQuestion.archive:type_name -> quorate.v1.Signed
 	11, // 4: quorate.v1.LogAnswer.archive:type_name -> quorate.v1.Signed
 	12, // 5: quorate.v1.LogProofExtra.genesis:type_name -> quorate.v1.SignedChange
-	12, // 6: quorate.v1.ArchiveHeader.genesis:type_name -> quorate.v1.SignedChange
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	12, // 6: quorate.v1.LogProofExtra.charter:type_name -> quorate.v1.SignedChange
+	12, // 7: quorate.v1.ArchiveHeader.genesis:type_name -> quorate.v1.SignedChange
+	12, // 8: quorate.v1.ArchiveHeader.charter:type_name -> quorate.v1.SignedChange
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_log_proto_init() }

@@ -1869,6 +1869,7 @@ type Share struct {
 	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"` // zero if the user brought the capsule
 	Capsule       []byte                 `protobuf:"bytes,2,opt,name=capsule,proto3" json:"capsule,omitempty"`  // digest
 	Digest        []byte                 `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`    // of the share and any proof
+	Sharing       uint64                 `protobuf:"varint,4,opt,name=sharing,proto3" json:"sharing,omitempty"` // the epoch of the Handover that its key share is from; zero for the genesis
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1922,6 +1923,13 @@ func (x *Share) GetDigest() []byte {
 		return x.Digest
 	}
 	return nil
+}
+
+func (x *Share) GetSharing() uint64 {
+	if x != nil {
+		return x.Sharing
+	}
+	return 0
 }
 
 // Extra travels beside a message or reply and never enters a journal. It is
@@ -2493,11 +2501,12 @@ const file_message_proto_rawDesc = "" +
 	"\bNO_GRANT\x10\x03\x12\n" +
 	"\n" +
 	"\x06FORCED\x10\x04\"\b\n" +
-	"\x06Served\"S\n" +
+	"\x06Served\"m\n" +
 	"\x05Share\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x18\n" +
 	"\acapsule\x18\x02 \x01(\fR\acapsule\x12\x16\n" +
-	"\x06digest\x18\x03 \x01(\fR\x06digest\"\xa4\x03\n" +
+	"\x06digest\x18\x03 \x01(\fR\x06digest\x12\x18\n" +
+	"\asharing\x18\x04 \x01(\x04R\asharing\"\xa4\x03\n" +
 	"\x05Extra\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x18\n" +
 	"\acapsule\x18\x02 \x01(\fR\acapsule\x12\x14\n" +

@@ -24,8 +24,9 @@ const (
 // Change is one link of the roster's hash chain.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Prev  []byte                 `protobuf:"bytes,1,opt,name=prev,proto3" json:"prev,omitempty"`  // hash of the change before; empty in the genesis
-	Time  int64                  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"` // the admin's wall clock, in Unix microseconds
+	Prev  []byte                 `protobuf:"bytes,1,opt,name=prev,proto3" json:"prev,omitempty"`    // hash of the change before; empty in the genesis
+	Time  int64                  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`   // the admin's wall clock, in Unix microseconds
+	Epoch uint64                 `protobuf:"varint,8,opt,name=epoch,proto3" json:"epoch,omitempty"` // that it leads to; optional outside the charter
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Change_Genesis
@@ -33,6 +34,14 @@ type Change struct {
 	//	*Change_RemoveUser
 	//	*Change_Grant
 	//	*Change_Revoke
+	//	*Change_Propose
+	//	*Change_Approve
+	//	*Change_Withdraw
+	//	*Change_Approvals
+	//	*Change_ResetAdmins
+	//	*Change_Regroup
+	//	*Change_Handover
+	//	*Change_Abandon
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -78,6 +87,13 @@ func (x *Change) GetPrev() []byte {
 func (x *Change) GetTime() int64 {
 	if x != nil {
 		return x.Time
+	}
+	return 0
+}
+
+func (x *Change) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
 	}
 	return 0
 }
@@ -134,6 +150,78 @@ func (x *Change) GetRevoke() *Revocation {
 	return nil
 }
 
+func (x *Change) GetPropose() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Propose); ok {
+			return x.Propose
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetApprove() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Approve); ok {
+			return x.Approve
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetWithdraw() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Withdraw); ok {
+			return x.Withdraw
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetApprovals() uint32 {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Approvals); ok {
+			return x.Approvals
+		}
+	}
+	return 0
+}
+
+func (x *Change) GetResetAdmins() *User {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_ResetAdmins); ok {
+			return x.ResetAdmins
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetRegroup() *Regroup {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Regroup); ok {
+			return x.Regroup
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetHandover() *Handover {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Handover); ok {
+			return x.Handover
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetAbandon() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Abandon); ok {
+			return x.Abandon
+		}
+	}
+	return false
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -158,6 +246,38 @@ type Change_Revoke struct {
 	Revoke *Revocation `protobuf:"bytes,7,opt,name=revoke,proto3,oneof"`
 }
 
+type Change_Propose struct {
+	Propose []byte `protobuf:"bytes,16,opt,name=propose,proto3,oneof"` // a Change that takes effect once enough admins have approved it
+}
+
+type Change_Approve struct {
+	Approve []byte `protobuf:"bytes,17,opt,name=approve,proto3,oneof"` // the hash of the change that proposed it
+}
+
+type Change_Withdraw struct {
+	Withdraw []byte `protobuf:"bytes,18,opt,name=withdraw,proto3,oneof"` // likewise
+}
+
+type Change_Approvals struct {
+	Approvals uint32 `protobuf:"varint,19,opt,name=approvals,proto3,oneof"` // how many admins it takes from now on; zero for a majority
+}
+
+type Change_ResetAdmins struct {
+	ResetAdmins *User `protobuf:"bytes,20,opt,name=reset_admins,json=resetAdmins,proto3,oneof"` // signed with the recovery key; the one admin from now on
+}
+
+type Change_Regroup struct {
+	Regroup *Regroup `protobuf:"bytes,21,opt,name=regroup,proto3,oneof"`
+}
+
+type Change_Handover struct {
+	Handover *Handover `protobuf:"bytes,22,opt,name=handover,proto3,oneof"`
+}
+
+type Change_Abandon struct {
+	Abandon bool `protobuf:"varint,23,opt,name=abandon,proto3,oneof"` // the change of members
+}
+
 func (*Change_Genesis) isChange_Kind() {}
 
 func (*Change_AddUser) isChange_Kind() {}
@@ -167,6 +287,22 @@ func (*Change_RemoveUser) isChange_Kind() {}
 func (*Change_Grant) isChange_Kind() {}
 
 func (*Change_Revoke) isChange_Kind() {}
+
+func (*Change_Propose) isChange_Kind() {}
+
+func (*Change_Approve) isChange_Kind() {}
+
+func (*Change_Withdraw) isChange_Kind() {}
+
+func (*Change_Approvals) isChange_Kind() {}
+
+func (*Change_ResetAdmins) isChange_Kind() {}
+
+func (*Change_Regroup) isChange_Kind() {}
+
+func (*Change_Handover) isChange_Kind() {}
+
+func (*Change_Abandon) isChange_Kind() {}
 
 type SignedChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -420,6 +556,7 @@ type User struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Admin         bool                   `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -468,6 +605,111 @@ func (x *User) GetKey() []byte {
 	return nil
 }
 
+func (x *User) GetAdmin() bool {
+	if x != nil {
+		return x.Admin
+	}
+	return false
+}
+
+// Regroup starts a change of members, in place of any that is under way.
+type Regroup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Members       []*Member              `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"` // all the new ones
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Regroup) Reset() {
+	*x = Regroup{}
+	mi := &file_roster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Regroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Regroup) ProtoMessage() {}
+
+func (x *Regroup) ProtoReflect() protoreflect.Message {
+	mi := &file_roster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Regroup.ProtoReflect.Descriptor instead.
+func (*Regroup) Descriptor() ([]byte, []int) {
+	return file_roster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Regroup) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// Handover ends a change of members.
+type Handover struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Commitments   []byte                 `protobuf:"bytes,1,opt,name=commitments,proto3" json:"commitments,omitempty"` // to the new members' sharing of the swarm key
+	Consents      [][]byte               `protobuf:"bytes,2,rep,name=consents,proto3" json:"consents,omitempty"`       // each one's signature, in the order of their seats
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_roster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_roster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_roster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Handover) GetCommitments() []byte {
+	if x != nil {
+		return x.Commitments
+	}
+	return nil
+}
+
+func (x *Handover) GetConsents() [][]byte {
+	if x != nil {
+		return x.Consents
+	}
+	return nil
+}
+
 type Ticket struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	User          string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
@@ -480,7 +722,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_roster_proto_msgTypes[6]
+	mi := &file_roster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +734,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_roster_proto_msgTypes[6]
+	mi := &file_roster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +747,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_roster_proto_rawDescGZIP(), []int{6}
+	return file_roster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Ticket) GetUser() string {
@@ -547,7 +789,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_roster_proto_msgTypes[7]
+	mi := &file_roster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -559,7 +801,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_roster_proto_msgTypes[7]
+	mi := &file_roster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -572,7 +814,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_roster_proto_rawDescGZIP(), []int{7}
+	return file_roster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Revocation) GetUser() string {
@@ -599,7 +841,7 @@ type Chain struct {
 
 func (x *Chain) Reset() {
 	*x = Chain{}
-	mi := &file_roster_proto_msgTypes[8]
+	mi := &file_roster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +853,7 @@ func (x *Chain) String() string {
 func (*Chain) ProtoMessage() {}
 
 func (x *Chain) ProtoReflect() protoreflect.Message {
-	mi := &file_roster_proto_msgTypes[8]
+	mi := &file_roster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +866,7 @@ func (x *Chain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chain.ProtoReflect.Descriptor instead.
 func (*Chain) Descriptor() ([]byte, []int) {
-	return file_roster_proto_rawDescGZIP(), []int{8}
+	return file_roster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Chain) GetChanges() []*SignedChange {
@@ -639,16 +881,25 @@ var File_roster_proto protoreflect.FileDescriptor
 const file_roster_proto_rawDesc = "" +
 	"\n" +
 	"\froster.proto\x12\n" +
-	"quorate.v1\"\x99\x02\n" +
+	"quorate.v1\"\xdd\x04\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04prev\x18\x01 \x01(\fR\x04prev\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
+	"\x05epoch\x18\b \x01(\x04R\x05epoch\x12/\n" +
 	"\agenesis\x18\x03 \x01(\v2\x13.quorate.v1.GenesisH\x00R\agenesis\x12-\n" +
 	"\badd_user\x18\x04 \x01(\v2\x10.quorate.v1.UserH\x00R\aaddUser\x12!\n" +
 	"\vremove_user\x18\x05 \x01(\tH\x00R\n" +
 	"removeUser\x12*\n" +
 	"\x05grant\x18\x06 \x01(\v2\x12.quorate.v1.TicketH\x00R\x05grant\x120\n" +
-	"\x06revoke\x18\a \x01(\v2\x16.quorate.v1.RevocationH\x00R\x06revokeB\x06\n" +
+	"\x06revoke\x18\a \x01(\v2\x16.quorate.v1.RevocationH\x00R\x06revoke\x12\x1a\n" +
+	"\apropose\x18\x10 \x01(\fH\x00R\apropose\x12\x1a\n" +
+	"\aapprove\x18\x11 \x01(\fH\x00R\aapprove\x12\x1c\n" +
+	"\bwithdraw\x18\x12 \x01(\fH\x00R\bwithdraw\x12\x1e\n" +
+	"\tapprovals\x18\x13 \x01(\rH\x00R\tapprovals\x125\n" +
+	"\freset_admins\x18\x14 \x01(\v2\x10.quorate.v1.UserH\x00R\vresetAdmins\x12/\n" +
+	"\aregroup\x18\x15 \x01(\v2\x13.quorate.v1.RegroupH\x00R\aregroup\x122\n" +
+	"\bhandover\x18\x16 \x01(\v2\x14.quorate.v1.HandoverH\x00R\bhandover\x12\x1a\n" +
+	"\aabandon\x18\x17 \x01(\bH\x00R\aabandonB\x06\n" +
 	"\x04kind\"Z\n" +
 	"\fSignedChange\x12\x16\n" +
 	"\x06change\x18\x01 \x01(\fR\x06change\x122\n" +
@@ -666,10 +917,16 @@ const file_roster_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x14\n" +
-	"\x05owner\x18\x04 \x01(\bR\x05owner\",\n" +
+	"\x05owner\x18\x04 \x01(\bR\x05owner\"B\n" +
 	"\x04User\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"`\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
+	"\x05admin\x18\x03 \x01(\bR\x05admin\"7\n" +
+	"\aRegroup\x12,\n" +
+	"\amembers\x18\x01 \x03(\v2\x12.quorate.v1.MemberR\amembers\"H\n" +
+	"\bHandover\x12 \n" +
+	"\vcommitments\x18\x01 \x01(\fR\vcommitments\x12\x1a\n" +
+	"\bconsents\x18\x02 \x03(\fR\bconsents\"`\n" +
 	"\x06Ticket\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x16\n" +
 	"\x06rights\x18\x02 \x01(\rR\x06rights\x12\x14\n" +
@@ -694,7 +951,7 @@ func file_roster_proto_rawDescGZIP() []byte {
 	return file_roster_proto_rawDescData
 }
 
-var file_roster_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_roster_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_roster_proto_goTypes = []any{
 	(*Change)(nil),       // 0: quorate.v1.Change
 	(*SignedChange)(nil), // 1: quorate.v1.SignedChange
@@ -702,24 +959,30 @@ var file_roster_proto_goTypes = []any{
 	(*Genesis)(nil),      // 3: quorate.v1.Genesis
 	(*Member)(nil),       // 4: quorate.v1.Member
 	(*User)(nil),         // 5: quorate.v1.User
-	(*Ticket)(nil),       // 6: quorate.v1.Ticket
-	(*Revocation)(nil),   // 7: quorate.v1.Revocation
-	(*Chain)(nil),        // 8: quorate.v1.Chain
+	(*Regroup)(nil),      // 6: quorate.v1.Regroup
+	(*Handover)(nil),     // 7: quorate.v1.Handover
+	(*Ticket)(nil),       // 8: quorate.v1.Ticket
+	(*Revocation)(nil),   // 9: quorate.v1.Revocation
+	(*Chain)(nil),        // 10: quorate.v1.Chain
 }
 var file_roster_proto_depIdxs = []int32{
-	3, // 0: quorate.v1.Change.genesis:type_name -> quorate.v1.Genesis
-	5, // 1: quorate.v1.Change.add_user:type_name -> quorate.v1.User
-	6, // 2: quorate.v1.Change.grant:type_name -> quorate.v1.Ticket
-	7, // 3: quorate.v1.Change.revoke:type_name -> quorate.v1.Revocation
-	2, // 4: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
-	4, // 5: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
-	5, // 6: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
-	1, // 7: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	3,  // 0: quorate.v1.Change.genesis:type_name -> quorate.v1.Genesis
+	5,  // 1: quorate.v1.Change.add_user:type_name -> quorate.v1.User
+	8,  // 2: quorate.v1.Change.grant:type_name -> quorate.v1.Ticket
+	9,  // 3: quorate.v1.Change.revoke:type_name -> quorate.v1.Revocation
+	5,  // 4: quorate.v1.Change.reset_admins:type_name -> quorate.v1.User
+	6,  // 5: quorate.v1.Change.regroup:type_name -> quorate.v1.Regroup
+	7,  // 6: quorate.v1.Change.handover:type_name -> quorate.v1.Handover
+	2,  // 7: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
+	4,  // 8: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
+	5,  // 9: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
+	4,  // 10: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
+	1,  // 11: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_roster_proto_init() }
@@ -733,6 +996,14 @@ func file_roster_proto_init() {
 		(*Change_RemoveUser)(nil),
 		(*Change_Grant)(nil),
 		(*Change_Revoke)(nil),
+		(*Change_Propose)(nil),
+		(*Change_Approve)(nil),
+		(*Change_Withdraw)(nil),
+		(*Change_Approvals)(nil),
+		(*Change_ResetAdmins)(nil),
+		(*Change_Regroup)(nil),
+		(*Change_Handover)(nil),
+		(*Change_Abandon)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -740,7 +1011,7 @@ func file_roster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roster_proto_rawDesc), len(file_roster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

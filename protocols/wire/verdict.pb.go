@@ -26,6 +26,7 @@ const (
 type Verdict struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Genesis *SignedChange          `protobuf:"bytes,1,opt,name=genesis,proto3" json:"genesis,omitempty"`
+	Charter []*SignedChange        `protobuf:"bytes,15,rep,name=charter,proto3" json:"charter,omitempty"`
 	// Types that are valid to be assigned to Evidence:
 	//
 	//	*Verdict_Fork
@@ -70,6 +71,13 @@ func (*Verdict) Descriptor() ([]byte, []int) {
 func (x *Verdict) GetGenesis() *SignedChange {
 	if x != nil {
 		return x.Genesis
+	}
+	return nil
+}
+
+func (x *Verdict) GetCharter() []*SignedChange {
+	if x != nil {
+		return x.Charter
 	}
 	return nil
 }
@@ -589,9 +597,10 @@ var File_verdict_proto protoreflect.FileDescriptor
 const file_verdict_proto_rawDesc = "" +
 	"\n" +
 	"\rverdict.proto\x12\n" +
-	"quorate.v1\x1a\rjournal.proto\x1a\rreceipt.proto\x1a\froster.proto\x1a\fstream.proto\"\xec\x01\n" +
+	"quorate.v1\x1a\rjournal.proto\x1a\rreceipt.proto\x1a\froster.proto\x1a\fstream.proto\"\xa0\x02\n" +
 	"\aVerdict\x122\n" +
-	"\agenesis\x18\x01 \x01(\v2\x18.quorate.v1.SignedChangeR\agenesis\x12&\n" +
+	"\agenesis\x18\x01 \x01(\v2\x18.quorate.v1.SignedChangeR\agenesis\x122\n" +
+	"\acharter\x18\x0f \x03(\v2\x18.quorate.v1.SignedChangeR\acharter\x12&\n" +
 	"\x04fork\x18\x02 \x01(\v2\x10.quorate.v1.ForkH\x00R\x04fork\x12&\n" +
 	"\x04pair\x18\x03 \x01(\v2\x10.quorate.v1.PairH\x00R\x04pair\x12#\n" +
 	"\x03run\x18\x04 \x01(\v2\x0f.quorate.v1.RunH\x00R\x03run\x12,\n" +
@@ -656,25 +665,26 @@ var file_verdict_proto_goTypes = []any{
 }
 var file_verdict_proto_depIdxs = []int32{
 	9,  // 0: quorate.v1.Verdict.genesis:type_name -> quorate.v1.SignedChange
-	1,  // 1: quorate.v1.Verdict.fork:type_name -> quorate.v1.Fork
-	2,  // 2: quorate.v1.Verdict.pair:type_name -> quorate.v1.Pair
-	3,  // 3: quorate.v1.Verdict.run:type_name -> quorate.v1.Run
-	4,  // 4: quorate.v1.Verdict.shares:type_name -> quorate.v1.Shares
-	10, // 5: quorate.v1.Fork.one:type_name -> quorate.v1.Signed
-	10, // 6: quorate.v1.Fork.other:type_name -> quorate.v1.Signed
-	11, // 7: quorate.v1.Pair.earlier:type_name -> quorate.v1.Receipt
-	11, // 8: quorate.v1.Pair.later:type_name -> quorate.v1.Receipt
-	11, // 9: quorate.v1.Run.anchor:type_name -> quorate.v1.Receipt
-	12, // 10: quorate.v1.Run.batches:type_name -> quorate.v1.Batch
-	5,  // 11: quorate.v1.Shares.given:type_name -> quorate.v1.Given
-	11, // 12: quorate.v1.Given.receipt:type_name -> quorate.v1.Receipt
-	13, // 13: quorate.v1.VerdictRequest.hello:type_name -> quorate.v1.Hello
-	3,  // 14: quorate.v1.Progress.runs:type_name -> quorate.v1.Run
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	9,  // 1: quorate.v1.Verdict.charter:type_name -> quorate.v1.SignedChange
+	1,  // 2: quorate.v1.Verdict.fork:type_name -> quorate.v1.Fork
+	2,  // 3: quorate.v1.Verdict.pair:type_name -> quorate.v1.Pair
+	3,  // 4: quorate.v1.Verdict.run:type_name -> quorate.v1.Run
+	4,  // 5: quorate.v1.Verdict.shares:type_name -> quorate.v1.Shares
+	10, // 6: quorate.v1.Fork.one:type_name -> quorate.v1.Signed
+	10, // 7: quorate.v1.Fork.other:type_name -> quorate.v1.Signed
+	11, // 8: quorate.v1.Pair.earlier:type_name -> quorate.v1.Receipt
+	11, // 9: quorate.v1.Pair.later:type_name -> quorate.v1.Receipt
+	11, // 10: quorate.v1.Run.anchor:type_name -> quorate.v1.Receipt
+	12, // 11: quorate.v1.Run.batches:type_name -> quorate.v1.Batch
+	5,  // 12: quorate.v1.Shares.given:type_name -> quorate.v1.Given
+	11, // 13: quorate.v1.Given.receipt:type_name -> quorate.v1.Receipt
+	13, // 14: quorate.v1.VerdictRequest.hello:type_name -> quorate.v1.Hello
+	3,  // 15: quorate.v1.Progress.runs:type_name -> quorate.v1.Run
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_verdict_proto_init() }

@@ -53,11 +53,11 @@ func (timeout) Error() string { return "timed out" }
 func (timeout) Timeout() bool { return true }
 
 func (w *world) addClient(user string) *client {
-	key, n := w.keys[user], w.quorums.N()
+	key, n := w.keys[user], w.quorums.Seats()
 	c := &client{w: w, name: user, conns: make([]*conn, n), routes: make([]route, n), connection: receipt.PublicKey{byte(len(w.clients))}}
 	c.Caller = &caller.Caller{
 		Key: key, Session: journal.SessionOf(key.Public(), c.connection),
-		Checker: w.checker, Outlook: caller.NewOutlook(w.quorums), Patience: 5 * time.Second,
+		Checker: w.checker, Outlook: caller.NewOutlook(), Patience: 5 * time.Second,
 	}
 	c.sender = journal.NewSender(w.Roster.Notary(), key, c.connection)
 	c.resume, c.stop = iter.Pull(func(yield func(struct{}) bool) {

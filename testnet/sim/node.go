@@ -251,8 +251,8 @@ func (w *world) gossip() {
 		}
 	}
 	for _, n := range w.nodes {
-		if n.process != nil && n.counter < clocks.Rank() {
-			n.later(w.network.delay(), func() { n.input(func() { n.cores[0].Observe(n.now(), clocks.Rank()) }) })
+		if n.process != nil && n.counter < clocks.Rank(w.quorums) {
+			n.later(w.network.delay(), func() { n.input(func() { n.cores[0].Observe(n.now(), clocks.Rank(w.quorums)) }) })
 		}
 	}
 	w.after(500*time.Millisecond, w.gossip)

@@ -14,8 +14,8 @@ import (
 // builds in its place. So the product has no switch that turns a bug on.
 var plantedBugs = []struct{ name, file, right, wrong, caught string }{
 	{
-		"a quorum one too small", "quorum/quorum.go",
-		"return (s.N() + s.F() + 2) / 2", "return (s.N() + s.F()) / 2", "G[1345]",
+		"a quorum one too small", "quorum/set.go",
+		"return (s.Len() + s.F() + 2) / 2", "return (s.Len() + s.F()) / 2", "G[1345]",
 	},
 	{
 		"no Cancel", "lock/grant.go",
@@ -38,8 +38,8 @@ var plantedBugs = []struct{ name, file, right, wrong, caught string }{
 		"c.note(wire.Note_FORCED)", "", "G9",
 	},
 	{
-		"a rank taken as the highest stamp", "vclock/vclock.go",
-		"sorted[len(v)-1-quorum.System(len(v)).F()]", "sorted[len(v)-1]", "G[23]",
+		"a rank taken as the highest stamp", "quorum/quorum.go",
+		"kthLargest(values, s.Old, s.Old.F()+1)", "kthLargest(values, s.Old, 1)", "G[23]",
 	},
 }
 

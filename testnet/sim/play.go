@@ -22,7 +22,7 @@ func (w *world) play() {
 	latency := pick(w.rng, 200*time.Microsecond, 2*time.Millisecond, 20*time.Millisecond)
 	steady := func() time.Duration { return latency/4 + w.upTo(latency) }
 	w.network = network{delay: steady, disorder: 0.5, jitter: w.upTo}
-	w.log("%d nodes, latency %v, mild %v, faults for %v", w.quorums.N(), latency, mild, length)
+	w.log("%d nodes, latency %v, mild %v, faults for %v", w.quorums.Seats(), latency, mild, length)
 	for _, n := range w.nodes {
 		n.start()
 	}

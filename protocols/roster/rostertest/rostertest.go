@@ -35,7 +35,7 @@ func Key(label string) receipt.Key {
 // first three are owners.
 func New(scheme receipt.Scheme, nodes int) *Swarm {
 	seed := threshold.Seed(receipt.Digest("test swarm key"))
-	key, shares, err := threshold.Deal(seed, quorum.System(nodes).Q(), nodes)
+	key, shares, err := threshold.Deal(seed, quorum.First(nodes).Q(), nodes)
 	check(err)
 	s := &Swarm{Admin: Key("admin"), Shares: shares}
 	genesis := &wire.Genesis{Admin: &wire.User{Name: "admin", Key: public(s.Admin)}, Commitments: key.Bytes()}

@@ -1,48 +1,49 @@
 package node
 
 import (
-	"context"
-	"sync"
-	"time"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
 
-	"github.com/quorate/quorate/node/keeper"
-	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/discovery"
+	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/swarm"
 )
 
-// connect keeps the node connected to the other members, until it stops.
-func (n *Node) connect(k *keeper.Keeper) {
-	var workers sync.WaitGroup
-	defer workers.Wait()
-	r := k.Roster()
-	for peer := range r.Quorums().All().Nodes() {
-		if m := r.Members()[peer]; m.Key != n.key.Public() {
-			workers.Go(func() { n.stayConnected(m) })
+// listen remembers the ports that it was given, since the roster will name them.
+func (n *Node) listen(admin receipt.PublicKey) error {
+	remembered, err := os.ReadFile(n.path("listen"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	addresses := n.config.Listen
+	switch {
+	case len(addresses) > 0:
+	case len(remembered) > 0:
+		addresses = strings.Fields(string(remembered))
+	case len(n.config.Relays) > 0:
+		addresses = []string{"/ip4/0.0.0.0/udp/0/quic-v1"} // for punching holes
+	default:
+		addresses = []string{"/ip4/127.0.0.1/tcp/0"}
+	}
+	if n.host, err = swarm.Listen(n.key, addresses); err != nil {
+		return err
+	}
+	if now := strings.Join(n.host.Listening(), "\n") + "\n"; now != string(remembered) {
+		if err := home.WriteFile(n.path("listen"), []byte(now)); err != nil {
+			return err
 		}
 	}
+	n.discovery, err = discovery.Start(discovery.Config{
+		Options: n.config.Options, Host: n.host, Key: n.key, Admin: admin, Home: home.At(n.dir), Log: n.config.Log,
+	})
+	if err != nil {
+		return err
+	}
+	return home.WriteFile(n.path("address"), []byte(n.Address()+"\n"))
 }
 
-// stayConnected keeps a connection to another member, and says when it comes and goes.
-func (n *Node) stayConnected(m roster.Member) {
-	const look, dialFor = 250 * time.Millisecond, 5 * time.Second
-	for was := false; ; {
-		var err error
-		if !n.host.Connected(m) {
-			ctx, cancel := context.WithTimeout(n.ctx, dialFor)
-			_, err = n.host.Connect(ctx, m)
-			cancel()
-		}
-		switch {
-		case n.ctx.Err() != nil:
-			return
-		case err == nil && !was:
-			n.config.Log.Info("connected to a member", "member", m.Name)
-		case err != nil && was:
-			n.config.Log.Warn("a member is away", "member", m.Name, "error", err)
-		}
-		was = err == nil
-		select {
-		case <-n.ctx.Done():
-		case <-time.After(look):
-		}
-	}
-}
+// Address returns the multiaddr, with its /p2p/ part, at which the node is reached.
+func (n *Node) Address() string { return n.discovery.Address() }

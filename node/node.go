@@ -6,15 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/discovery"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
@@ -26,11 +24,10 @@ import (
 type Config struct {
 	// Home is the folder with the node's identity and data.
 	Home string
-	// Listen holds TCP multiaddrs. Without any, the node listens where it last did
-	// or, the first time, on a free loopback port.
+	// Listen holds TCP and QUIC multiaddrs. Without any, the node listens where it last
+	// did or, the first time, on a free loopback port.
 	Listen []string
-	// Announce is where others reach the node, if that is not where it listens.
-	Announce string
+	discovery.Options
 	// Admin is the id of the one admin whom an empty node obeys.
 	Admin string
 	Log   *slog.Logger
@@ -40,12 +37,13 @@ type Config struct {
 
 // Node is a running node.
 type Node struct {
-	config  Config
-	dir     string
-	key     receipt.Key
-	store   *store.Store
-	host    *swarm.Host
-	address string
+	config Config
+	dir    string
+	key    receipt.Key
+	store  *store.Store
+	host   *swarm.Host
+
+	discovery *discovery.Service
 
 	ctx   context.Context // ends when the node is to stop; its cause says why
 	stop  context.CancelCauseFunc
@@ -92,7 +90,7 @@ func (n *Node) start() (err error) {
 	case k == nil:
 		return fault.New(fault.ErrInvalid, "this node is empty, and must be told whom to obey: pass --admin with what the admin's `quorate id` prints")
 	}
-	if err := n.listen(); err != nil {
+	if err := n.listen(admin); err != nil {
 		return err
 	}
 	if k != nil {
@@ -100,41 +98,11 @@ func (n *Node) start() (err error) {
 		err = n.serve(k)
 		n.mu.Unlock()
 	} else {
-		n.config.Log.Info("waiting for `quorate init`", "address", n.address)
+		n.config.Log.Info("waiting for `quorate init`", "address", n.Address())
 	}
 	n.host.Serve(swarm.FoundingProtocol, func(s *swarm.Stream, _ receipt.PublicKey) { n.found(s, admin) })
 	return err
 }
-
-// listen remembers the ports that it was given, since the roster will name them.
-func (n *Node) listen() error {
-	remembered, err := os.ReadFile(n.path("listen"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	addresses := n.config.Listen
-	if len(addresses) == 0 {
-		addresses = strings.Fields(cmp.Or(string(remembered), "/ip4/127.0.0.1/tcp/0"))
-	}
-	if n.host, err = swarm.Listen(n.key, addresses); err != nil {
-		return err
-	}
-	if now := strings.Join(n.host.Listening(), "\n") + "\n"; now != string(remembered) {
-		if err := home.WriteFile(n.path("listen"), []byte(now)); err != nil {
-			return err
-		}
-	}
-	if n.config.Announce != "" {
-		n.address, err = swarm.CleanAddress(n.config.Announce)
-	} else {
-		n.address, err = n.host.Reachable()
-	}
-	n.address += "/p2p/" + swarm.PeerID(n.key.Public()).String()
-	return err
-}
-
-// Address returns the multiaddr, with its /p2p/ part, at which the node is reached.
-func (n *Node) Address() string { return n.address }
 
 // Done is closed when the node stops working. [Node.Close] then says why.
 func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
@@ -149,6 +117,9 @@ func (n *Node) shutDown() error {
 	var errs []error
 	if n.roles != nil {
 		errs = append(errs, <-n.roles.served)
+	}
+	if n.discovery != nil {
+		errs = append(errs, n.discovery.Close())
 	}
 	if n.host != nil {
 		errs = append(errs, n.host.Close())

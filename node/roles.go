@@ -73,6 +73,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	service, err := access.Start(access.Config{
 		Self: self, Key: n.key, Share: share, Keeper: k, Checker: checker, Store: n.store, BlobsPath: n.path("blobs"),
 		Log: log, Leader: func() bool { return roles.owner.Leads() }, Court: judges, Hooks: n.config.Hooks,
+		Moves: n.discovery.Moves,
 	})
 	if err != nil {
 		return err
@@ -111,7 +112,9 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	roles.workers.Go(func() { shipper.Run(n.ctx) })
 	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Log: log}
 	roles.workers.Go(func() { n.stop(talk.Run(n.ctx)) })
-	roles.workers.Go(func() { n.connect(k) })
-	log.Info("serving", "address", n.address, "swarm", fmt.Sprintf("%.8x", r.Swarm()), "epoch", r.Epoch(), "owner", roles.owner != nil)
+	if err := n.discovery.Join(k, service.Announce); err != nil {
+		return err
+	}
+	log.Info("serving", "address", n.Address(), "swarm", fmt.Sprintf("%.8x", r.Swarm()), "epoch", r.Epoch(), "owner", roles.owner != nil)
 	return nil
 }

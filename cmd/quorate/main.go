@@ -23,6 +23,7 @@ type app struct {
 	home    string
 	timeout time.Duration
 	json    bool
+	peers   []string
 }
 
 func main() {
@@ -35,6 +36,7 @@ func main() {
 	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")
 	flags.DurationVar(&a.timeout, "timeout", 0, "bound on all waiting, such as 30s")
 	flags.BoolVar(&a.json, "json", false, "print reports as one JSON object per line")
+	flags.StringArrayVar(&a.peers, "peer", nil, "new `ADDRESS` of a node, for when all have moved at once")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		if flags.Changed("timeout") && a.timeout <= 0 {
 			return cli.Usage("--timeout must be more than zero; to not wait for a lock, use `lock --try`")
@@ -59,7 +61,7 @@ func say(format string, args ...any) {
 
 func (a *app) options() client.Options {
 	return client.Options{
-		Home: a.home, Patience: max(a.timeout, client.DefaultPatience),
+		Home: a.home, Peers: a.peers, Patience: max(a.timeout, client.DefaultPatience),
 		OnWarning: func(text string) { say("warning: %s", text) },
 		OnWait: func(name, holder string) {
 			if holder == "" {

@@ -64,7 +64,14 @@ func (a *app) invite() *cobra.Command {
 	return &cobra.Command{
 		Use: "invite", Short: "Print the token that says where the swarm is; it grants nothing", Args: cli.Args(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			return a.withClient(func(_ context.Context, c *client.Client) error { return a.value("token", c.Invite()) })
+			return a.withClient(func(ctx context.Context, c *client.Client) error {
+				if err := c.Refresh(ctx); errors.Is(err, context.Canceled) {
+					return err
+				} else if err != nil {
+					say("warning: the token's addresses may be out of date: %v", err)
+				}
+				return a.value("token", c.Invite())
+			})
 		},
 	}
 }

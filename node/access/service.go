@@ -43,6 +43,9 @@ type Config struct {
 	Leader func() bool
 	Court  Court
 	Hooks  Hooks
+	// Moves, if set, returns the locations that clients need besides the roster. It
+	// returns the same pointer until they change.
+	Moves func() *wire.Locations
 }
 
 // Court is what a node knows about the honesty of the others.

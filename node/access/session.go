@@ -34,11 +34,13 @@ const (
 // session is the stream of one client process.
 type session struct {
 	access.Client
-	stream *swarm.Stream
-	queue  *swarm.Queue
+	stream  *swarm.Stream
+	queue   *swarm.Queue
+	current func() *wire.Locations // [Config.Moves]
 
 	mu    sync.Mutex
-	epoch roster.Epoch // that the client has, or was sent
+	epoch roster.Epoch    // that the client has, or was sent
+	moves *wire.Locations // that it was sent
 }
 
 // send queues a frame, behind whatever the client lacks of the roster. A stranger
@@ -54,6 +56,11 @@ func (c *session) send(r *roster.Roster, frame *wire.NodeFrame) {
 		page := r.Page(c.epoch)
 		c.queue.Push(swarm.Frame(&wire.NodeFrame{Changes: page}))
 		c.epoch += roster.Epoch(len(page))
+	}
+	if frame.Status != nil && c.current != nil {
+		if moves := c.current(); moves != c.moves {
+			frame.Locations, c.moves = moves.Locations, moves
+		}
 	}
 	c.queue.Push(swarm.Frame(frame))
 }
@@ -100,7 +107,7 @@ func (s *Service) sendStatus(c *session, ping uint64) {
 	c.send(r, &wire.NodeFrame{Status: status})
 }
 
-// Announce sends every client a status, so that it learns of a conviction.
+// Announce sends every client a status, so that it learns of a conviction or a move.
 func (s *Service) Announce() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -124,7 +131,7 @@ func (s *Service) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 	}
 	c := &session{
 		Client: access.Client{Session: journal.SessionOf(user, connection), Key: user},
-		stream: stream, queue: swarm.NewQueue(), epoch: roster.Epoch(first.Hello.Epoch),
+		stream: stream, queue: swarm.NewQueue(), current: s.Moves, epoch: roster.Epoch(first.Hello.Epoch),
 	}
 	var writer sync.WaitGroup
 	writer.Go(func() { c.queue.Drain(stream) })

@@ -59,6 +59,9 @@ type Options struct {
 	Home string
 	// Patience replaces [DefaultPatience].
 	Patience time.Duration
+	// Peers are new addresses of nodes, as `quorate node` prints them. One is needed
+	// only if no node is left where the home knows it.
+	Peers []string
 	// OnWait, if set, is told when an operation starts to wait for a busy lock. The
 	// holder is a user's name, or empty while nodes wait out a restart.
 	OnWait func(name, holder string)
@@ -116,7 +119,7 @@ func Open(ctx context.Context, options Options) (*Client, error) {
 		return nil, err
 	}
 	connection := home.NewKey()
-	dialer, err := swarm.NewDialer(connection)
+	dialer, err := newDialer(options, connection)
 	if err != nil {
 		return nil, err
 	}
@@ -142,6 +145,8 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 		outbox: outbox{wake: wake.New()},
 		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
 	}
+	dialer.ActFor(r.Notary(), key)
+	dialer.Recall(r.Notary(), h.Locations())
 	c.closing, c.stop = context.WithCancel(context.Background())
 	c.hungUp, c.hangUp = context.WithCancel(context.Background())
 	c.shutDown = sync.OnceValue(c.close)
@@ -177,8 +182,12 @@ func (c *Client) ID() string { return swarm.PeerID(c.caller.Key.Public()).String
 // Swarm returns the swarm's id.
 func (c *Client) Swarm() string { return fmt.Sprintf("%x", c.roster.Load().Swarm()) }
 
-// Invite returns the token that says where the swarm is. It grants nothing.
-func (c *Client) Invite() string { return home.Token(c.roster.Load()) }
+// Invite returns the token that says where the swarm is. It grants nothing. It has
+// the addresses that the client has heard of, which [Client.Refresh] makes current.
+func (c *Client) Invite() string {
+	r := c.roster.Load()
+	return home.Token(r, c.dialer.Moved(r)...)
+}
 
 // extend adopts those of the changes that are new, and remembers them in the home.
 func (c *Client) extend(changes ...*wire.SignedChange) error {

@@ -93,11 +93,12 @@ func Init(ctx context.Context, options Options, f Founding) error {
 		return taken(h)
 	}
 
-	dialer, err := swarm.NewDialer(home.NewKey())
+	dialer, err := newDialer(options, home.NewKey())
 	if err != nil {
 		return err
 	}
 	defer func() { _ = dialer.Close() }()
+	dialer.ActFor(r.Notary(), key)
 	everyNode := func(share func(i int) []byte) error {
 		errs := make([]error, len(members))
 		var askers sync.WaitGroup

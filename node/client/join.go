@@ -58,7 +58,8 @@ func taken(h home.Home) error {
 }
 
 // Join makes the home part of the swarm that a token from [Client.Invite] names. It
-// makes an identity if there is none. An admin must still add that as a user.
+// makes an identity if there is none. An admin must still add that as a user. A home
+// that has joined already takes only the token's newer addresses.
 func Join(ctx context.Context, options Options, token string) error {
 	invite, err := home.ParseToken(token)
 	if err != nil {
@@ -66,18 +67,24 @@ func Join(ctx context.Context, options Options, token string) error {
 	}
 	h, key, r, err := settleIn(options)
 	switch {
-	case err != nil || r != nil && r.Swarm() == invite.Swarm:
+	case err != nil:
 		return err
-	case r != nil:
+	case r != nil && r.Swarm() != invite.Swarm:
 		return taken(h)
 	}
 	connection := home.NewKey()
-	dialer, err := swarm.NewDialer(connection)
+	dialer, err := newDialer(options, connection)
 	if err != nil {
 		return err
 	}
-	if r, err = fetchGenesis(ctx, dialer, key, connection.Public(), token, options.patience()); err == nil {
-		err = h.SaveRoster(r)
+	if r == nil {
+		if r, err = fetchGenesis(ctx, dialer, key, connection.Public(), token, options.patience()); err == nil {
+			err = h.SaveRoster(r)
+		}
+	}
+	if err == nil && len(invite.Locations) > 0 {
+		dialer.Recall(r.Notary(), slices.Concat(invite.Locations, h.Locations()))
+		err = h.SaveLocations(dialer.Locations())
 	}
 	return errors.Join(err, dialer.Close())
 }
@@ -89,7 +96,10 @@ func fetchGenesis(ctx context.Context, dialer *swarm.Dialer, key receipt.Key, co
 	if err != nil {
 		return nil, err
 	}
-	hello := journal.NewSender(receipt.Notary{Scheme: receipt.Ed25519{}, Swarm: invite.Swarm}, key, connection).Hello(0)
+	notary := receipt.Notary{Scheme: receipt.Ed25519{}, Swarm: invite.Swarm}
+	dialer.ActFor(notary, key)
+	dialer.Recall(notary, invite.Locations)
+	hello := journal.NewSender(notary, key, connection).Hello(0)
 	asking, stop := context.WithTimeout(ctx, patience)
 	defer stop()
 	found := make([]*roster.Roster, len(invite.Members))

@@ -180,6 +180,9 @@ func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
 		}
 		c.router.broadcast(0)
 	}
+	if len(frame.Locations) > 0 {
+		c.learn(frame.Locations)
+	}
 	if frame.Status != nil {
 		return l.takeStatus(frame.Status, queue)
 	}

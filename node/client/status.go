@@ -148,7 +148,7 @@ func (c *Client) report(answers survey) Status {
 	}
 	for n := range quorums.All().Nodes() {
 		m, a := r.Members()[n], answers[n]
-		node := NodeStatus{Name: m.Name, Address: m.Address, Owner: m.Owner, Leader: a.GetLeader(), Up: a != nil, Epoch: a.GetEpoch(), Backlog: a.GetBacklog(), Unaudited: a.GetUnaudited()}
+		node := NodeStatus{Name: m.Name, Address: c.dialer.Whereabouts(m), Owner: m.Owner, Leader: a.GetLeader(), Up: a != nil, Epoch: a.GetEpoch(), Backlog: a.GetBacklog(), Unaudited: a.GetUnaudited()}
 		switch epoch := roster.Epoch(node.Epoch); {
 		case !node.Up:
 			node.Problem = c.caller.Outlook.Reason(n)

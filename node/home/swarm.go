@@ -24,11 +24,13 @@ var ErrNoSwarm = errors.New("this home has joined no swarm: run `quorate join TO
 type Invite struct {
 	Swarm   receipt.Hash
 	Members []roster.Member
+	// Locations are of the members that have moved, or are behind relays.
+	Locations []*wire.Signed
 }
 
 // Token returns the invite to a swarm, as text.
-func Token(r *roster.Roster) string {
-	swarm, invite := r.Swarm(), &wire.Invite{}
+func Token(r *roster.Roster, locations ...*wire.Signed) string {
+	swarm, invite := r.Swarm(), &wire.Invite{Locations: locations}
 	for n := range r.Quorums().All().Nodes() {
 		m := r.Members()[n]
 		invite.Members = append(invite.Members, &wire.Member{Name: m.Name, Key: m.Key[:], Address: m.Address})
@@ -45,7 +47,7 @@ func ParseToken(token string) (Invite, error) {
 	var invite wire.Invite
 	if ok && err == nil && invite.UnmarshalVT(encoded) == nil && len(invite.Swarm) == len(receipt.Hash{}) {
 		if members, err := roster.ParseMembers(invite.Members); err == nil {
-			return Invite{receipt.Hash(invite.Swarm), members}, nil
+			return Invite{receipt.Hash(invite.Swarm), members, invite.Locations}, nil
 		}
 	}
 	return Invite{}, fault.New(fault.ErrInvalid, "that is not a whole invite token: copy all that `quorate invite` prints, from %s on", tokenPrefix)

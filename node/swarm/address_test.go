@@ -14,8 +14,8 @@ var (
 	testKey = rostertest.Key("n1").Public()
 	testID  = PeerID(testKey).String()
 
-	goodAddresses = []string{"/ip4/127.0.0.1/tcp/7400", "/ip6/::1/tcp/7400", "/dns4/node.example/tcp/7400"}
-	badAddresses  = []string{"", "127.0.0.1:7400", "/ip4/127.0.0.1", "/ip4/0.0.0.0/tcp/7400", "/ip6/::/tcp/7400", "/ip4/127.0.0.1/udp/7400", "/ip4/127.0.0.1/tcp/7400/ws"}
+	goodAddresses = []string{"/ip4/127.0.0.1/tcp/7400", "/ip6/::1/tcp/7400", "/dns4/node.example/tcp/7400", "/dns/node.example/udp/7400/quic-v1", Through(testKey, "/ip4/192.0.2.1/tcp/7400")}
+	badAddresses  = []string{"", "127.0.0.1:7400", "/ip4/127.0.0.1", "/ip4/0.0.0.0/tcp/7400", "/ip6/::/tcp/7400", "/ip4/127.0.0.1/udp/7400", "/ip4/127.0.0.1/tcp/7400/ws", "/p2p-circuit", "/ip4/192.0.2.1/tcp/7400/p2p-circuit"}
 	// The last is the hash of a key, which does not hold the key itself.
 	badIDs = []string{"", testID[:len(testID)-1], testID + "/more", "QmYyQSo1c1Ym7orWxLYvCrM2EmxFTANf8wXmmE7DWjhx5N"}
 )

@@ -1,5 +1,6 @@
-// Package swarm is the libp2p side of nodes and clients: TCP, TLS 1.3 and yamux,
-// and nothing that finds, relays or contacts peers by itself.
+// Package swarm is the libp2p side of nodes and clients: TCP with TLS 1.3 and yamux,
+// QUIC, and circuits through relays. It contacts no peer by itself, and dials only
+// addresses that the roster, the operator or the node in question gave.
 package swarm
 
 import (
@@ -7,16 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/event"
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"github.com/libp2p/go-libp2p/core/peerstore"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/core/sec"
 	basichost "github.com/libp2p/go-libp2p/p2p/host/basic"
+	blankhost "github.com/libp2p/go-libp2p/p2p/host/blank"
 	"github.com/libp2p/go-libp2p/p2p/host/eventbus"
 	"github.com/libp2p/go-libp2p/p2p/host/peerstore/pstoremem"
 	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
@@ -28,6 +30,7 @@ import (
 	"github.com/multiformats/go-multistream"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/roster"
 )
 
@@ -42,32 +45,17 @@ const (
 	LogProtocol      protocol.ID = "/quorate/log/1"
 	WitnessProtocol  protocol.ID = "/quorate/witness/1"
 	SecondProtocol   protocol.ID = "/quorate/second/1"
+	PassProtocol     protocol.ID = "/quorate/pass/1"
 	VerdictProtocol  protocol.ID = "/quorate/verdict/1"
 )
 
 // Dialer opens streams to nodes. It is all that a client needs of libp2p.
 type Dialer struct {
-	network *libp2pswarm.Swarm
-	book    *addressBook
-}
-
-// addressBook lets a peer be dialed only where the roster says that it is, whatever
-// other addresses it advertises.
-type addressBook struct {
-	certifiedPeerstore
-	pinned sync.Map // from peer.ID to ma.Multiaddr
-}
-
-type certifiedPeerstore interface {
-	peerstore.Peerstore
-	peerstore.CertifiedAddrBook
-}
-
-func (b *addressBook) Addrs(p peer.ID) []ma.Multiaddr {
-	if address, ok := b.pinned.Load(p); ok {
-		return []ma.Multiaddr{address.(ma.Multiaddr)}
-	}
-	return nil
+	network  *libp2pswarm.Swarm
+	book     *addressBook
+	key      receipt.PublicKey
+	user     atomic.Pointer[journal.Sender] // nil on a node
+	circuits *circuits
 }
 
 // NewDialer returns a dialer that is known by key, and listens nowhere.
@@ -85,18 +73,20 @@ func newDialer(key receipt.Key, bus event.Bus, limits network.ResourceManager) (
 	if err != nil {
 		return nil, err
 	}
-	d := &Dialer{book: &addressBook{certifiedPeerstore: peers}}
+	d := &Dialer{key: key.Public(), book: &addressBook{certifiedPeerstore: peers, entries: map[peer.ID]entry{}}}
 	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: yamux.DefaultTransport}}
 	tls, err := libp2ptls.New(libp2ptls.ID, private, muxers)
 	if err = errors.Join(err, peers.AddPrivKey(id, private), peers.AddPubKey(id, private.GetPublic())); err != nil {
 		return nil, errors.Join(err, peers.Close())
 	}
 	d.network, err = libp2pswarm.NewSwarm(id, d.book, bus, libp2pswarm.WithResourceManager(limits),
-		libp2pswarm.WithDialRanker(libp2pswarm.NoDelayDialRanker), libp2pswarm.WithMultiaddrResolver(resolver),
+		libp2pswarm.WithDialRanker(d.book.rank), libp2pswarm.WithMultiaddrResolver(newResolver()),
 		libp2pswarm.WithIPv6BlackHoleSuccessCounter(nil), libp2pswarm.WithUDPBlackHoleSuccessCounter(nil))
 	if err != nil {
 		return nil, errors.Join(err, peers.Close())
 	}
+	// A node would wait seconds for an answer to its identify streams.
+	d.network.SetStreamHandler(func(s network.Stream) { _ = s.Reset() })
 	upgrade, err := upgrader.New([]sec.SecureTransport{tls}, muxers, nil, limits, nil)
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -104,7 +94,9 @@ func newDialer(key receipt.Key, bus event.Bus, limits network.ResourceManager) (
 	// With port reuse, a second node could bind the same port unnoticed.
 	transport, err := tcp.NewTCPTransport(upgrade, limits, nil, tcp.DisableReuseport())
 	if err == nil {
-		err = d.network.AddTransport(transport)
+		d.circuits = &circuits{d, upgrade, sync.OnceValue(func() host.Host { return blankhost.NewBlankHost(d.network, blankhost.WithEventBus(bus)) })}
+		err = errors.Join(d.network.AddTransport(transport), d.network.AddTransport(d.circuits),
+			d.network.AddTransport(&lazyQUIC{key: key, private: private, limits: limits}))
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -113,19 +105,24 @@ func newDialer(key receipt.Key, bus event.Bus, limits network.ResourceManager) (
 }
 
 // Connect returns a connection to a node, dialing if there is none. It passes by
-// libp2p's back-off, which would shun a restarted node for seconds.
+// libp2p's back-off, which would shun a restarted node for seconds. A member without
+// an address is dialed wherever it is known to be.
 func (d *Dialer) Connect(ctx context.Context, m roster.Member) (network.Conn, error) {
-	address, err := ma.NewMultiaddr(m.Address)
-	if err != nil {
-		return nil, fmt.Errorf("the address %q is not a multiaddr: %w", m.Address, err)
-	}
 	id := PeerID(m.Key)
-	d.book.pinned.Store(id, address)
+	if m.Address != "" {
+		address, err := ma.NewMultiaddr(m.Address)
+		if err != nil {
+			return nil, fmt.Errorf("the address %q is not a multiaddr: %w", m.Address, err)
+		}
+		d.book.update(id, func(e *entry) { e.rostered = address })
+	}
 	// A forced direct dial would pass it by too, but panics if the dialer is closed under it.
 	d.network.Backoff().Clear(id)
 	conn, err := d.network.DialPeer(ctx, id)
 	if failed, ok := errors.AsType[*libp2pswarm.DialError](err); ok && len(failed.DialErrors) > 0 {
 		err = failed.DialErrors[0].Cause
+	} else if errors.Is(err, libp2pswarm.ErrNoGoodAddresses) {
+		err = fmt.Errorf("%s stands for no address that can be dialed", m.Address)
 	}
 	return conn, err
 }
@@ -159,7 +156,7 @@ func (d *Dialer) Close() error { return errors.Join(d.network.Close(), d.book.Cl
 type Host struct {
 	*Dialer
 	// Libp2p is for the libraries that run on the host.
-	Libp2p host.Host
+	Libp2p *basichost.BasicHost
 }
 
 // Listen starts a host that is known by key.
@@ -177,12 +174,13 @@ func Listen(key receipt.Key, addresses []string) (*Host, error) {
 	if err != nil {
 		return nil, errors.Join(err, d.Close(), limits.Close())
 	}
+	d.circuits.host = func() host.Host { return basic }
 	basic.Start()
 	h := &Host{d, basic}
 	for _, text := range addresses {
-		address, err := parseTCP(text)
+		err := CheckListen(text)
 		if err == nil {
-			err = d.network.AddListenAddr(address)
+			err = d.network.AddListenAddr(ma.StringCast(text))
 		}
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("listen on %s: %w", text, err), h.Close())

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
 	"github.com/libp2p/go-libp2p/x/rate"
 )
@@ -15,6 +16,10 @@ const (
 	maxFromOneAddress = 1024
 	newPerSecond      = 500
 	maxStreamsPerPeer = 64
+	maxConnsPerPeer   = 8
+
+	// MaxCircuits is how many connections a relay carries to one node.
+	MaxCircuits = maxFromOneAddress
 )
 
 // newLimits returns limits that are the same on every machine.
@@ -22,7 +27,7 @@ func newLimits() (network.ResourceManager, error) {
 	limits := rcmgr.PartialLimitConfig{
 		System:      rcmgr.ResourceLimits{ConnsInbound: maxConnections},
 		Transient:   rcmgr.ResourceLimits{ConnsInbound: maxFromOneAddress},
-		PeerDefault: rcmgr.ResourceLimits{ConnsInbound: 8, StreamsInbound: maxStreamsPerPeer, Memory: 64 << 20},
+		PeerDefault: rcmgr.ResourceLimits{ConnsInbound: maxConnsPerPeer, StreamsInbound: maxStreamsPerPeer, Memory: 64 << 20},
 	}.Build(rcmgr.InfiniteLimits)
 	const oneIPv4, oneIPv6Site = 32, 56
 	pace := rate.Limit{RPS: newPerSecond, Burst: maxFromOneAddress}
@@ -35,4 +40,15 @@ func newLimits() (network.ResourceManager, error) {
 			IPv6SubnetLimits: []rate.SubnetLimit{{PrefixLength: oneIPv6Site, Limit: pace}},
 			GracePeriod:      time.Minute,
 		}}))
+}
+
+// MakeRoomForCircuits raises the limits of a connected peer that is a relay, or is
+// behind this one. Each circuit is a stream with a window of its own, and they must
+// not crowd out the peer's other streams.
+func (h *Host) MakeRoomForCircuits(p peer.ID) error {
+	return h.network.ResourceManager().ViewPeer(p, func(scope network.PeerScope) error {
+		wide := rcmgr.ResourceLimits{ConnsInbound: maxConnsPerPeer, StreamsInbound: MaxCircuits + maxStreamsPerPeer, Memory: 512 << 20}
+		scope.(rcmgr.ResourceScopeLimiter).SetLimit(wide.Build(rcmgr.NewFixedLimiter(rcmgr.InfiniteLimits).GetSystemLimits()))
+		return nil
+	})
 }

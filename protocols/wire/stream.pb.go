@@ -295,6 +295,7 @@ type NodeFrame struct {
 	Head          *Signed                `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
 	Answers       []*Answer              `protobuf:"bytes,3,rep,name=answers,proto3" json:"answers,omitempty"` // all from that head's batch
 	Status        *Status                `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
+	Locations     []*Signed              `protobuf:"bytes,5,rep,name=locations,proto3" json:"locations,omitempty"` // of members that the roster does not lead to
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -353,6 +354,13 @@ func (x *NodeFrame) GetAnswers() []*Answer {
 func (x *NodeFrame) GetStatus() *Status {
 	if x != nil {
 		return x.Status
+	}
+	return nil
+}
+
+func (x *NodeFrame) GetLocations() []*Signed {
+	if x != nil {
+		return x.Locations
 	}
 	return nil
 }
@@ -1067,6 +1075,7 @@ type Invite struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Swarm         []byte                 `protobuf:"bytes,1,opt,name=swarm,proto3" json:"swarm,omitempty"`
 	Members       []*Member              `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	Locations     []*Signed              `protobuf:"bytes,3,rep,name=locations,proto3" json:"locations,omitempty"` // of members that the roster does not lead to
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1115,6 +1124,13 @@ func (x *Invite) GetMembers() []*Member {
 	return nil
 }
 
+func (x *Invite) GetLocations() []*Signed {
+	if x != nil {
+		return x.Locations
+	}
+	return nil
+}
+
 var File_stream_proto protoreflect.FileDescriptor
 
 const file_stream_proto_rawDesc = "" +
@@ -1132,12 +1148,13 @@ const file_stream_proto_rawDesc = "" +
 	"\benvelope\x18\x03 \x01(\v2\x14.quorate.v1.EnvelopeR\benvelope\x12)\n" +
 	"\x06extras\x18\x04 \x03(\v2\x11.quorate.v1.ExtraR\x06extras\x12\x12\n" +
 	"\x04ping\x18\x05 \x01(\x04R\x04ping\x12(\n" +
-	"\x05heads\x18\x06 \x03(\v2\x12.quorate.v1.SignedR\x05heads\"\xc1\x01\n" +
+	"\x05heads\x18\x06 \x03(\v2\x12.quorate.v1.SignedR\x05heads\"\xf3\x01\n" +
 	"\tNodeFrame\x122\n" +
 	"\achanges\x18\x01 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\x12&\n" +
 	"\x04head\x18\x02 \x01(\v2\x12.quorate.v1.SignedR\x04head\x12,\n" +
 	"\aanswers\x18\x03 \x03(\v2\x12.quorate.v1.AnswerR\aanswers\x12*\n" +
-	"\x06status\x18\x04 \x01(\v2\x12.quorate.v1.StatusR\x06status\"s\n" +
+	"\x06status\x18\x04 \x01(\v2\x12.quorate.v1.StatusR\x06status\x120\n" +
+	"\tlocations\x18\x05 \x03(\v2\x12.quorate.v1.SignedR\tlocations\"s\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06record\x18\x01 \x01(\fR\x06record\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x12\n" +
@@ -1210,10 +1227,11 @@ const file_stream_proto_rawDesc = "" +
 	"\x04body\x18\x03 \x01(\fR\x04body\"d\n" +
 	"\x06Gossip\x12&\n" +
 	"\x04head\x18\x01 \x01(\v2\x12.quorate.v1.SignedR\x04head\x122\n" +
-	"\achanges\x18\x02 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\"L\n" +
+	"\achanges\x18\x02 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\"~\n" +
 	"\x06Invite\x12\x14\n" +
 	"\x05swarm\x18\x01 \x01(\fR\x05swarm\x12,\n" +
-	"\amembers\x18\x02 \x03(\v2\x12.quorate.v1.MemberR\amembersB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\amembers\x18\x02 \x03(\v2\x12.quorate.v1.MemberR\amembers\x120\n" +
+	"\tlocations\x18\x03 \x03(\v2\x12.quorate.v1.SignedR\tlocationsB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_stream_proto_rawDescOnce sync.Once
@@ -1262,26 +1280,28 @@ var file_stream_proto_depIdxs = []int32{
 	19, // 6: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
 	5,  // 7: quorate.v1.NodeFrame.answers:type_name -> quorate.v1.Answer
 	6,  // 8: quorate.v1.NodeFrame.status:type_name -> quorate.v1.Status
-	18, // 9: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
-	10, // 10: quorate.v1.Status.position:type_name -> quorate.v1.Position
-	8,  // 11: quorate.v1.Status.convictions:type_name -> quorate.v1.Conviction
-	9,  // 12: quorate.v1.Status.suspicions:type_name -> quorate.v1.Suspicion
-	7,  // 13: quorate.v1.Status.catching_up:type_name -> quorate.v1.CatchingUp
-	0,  // 14: quorate.v1.Suspicion.cause:type_name -> quorate.v1.Suspicion.Cause
-	16, // 15: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
-	15, // 16: quorate.v1.Founding.invite:type_name -> quorate.v1.Invite
-	2,  // 17: quorate.v1.Founding.hello:type_name -> quorate.v1.Hello
-	1,  // 18: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
-	2,  // 19: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
-	10, // 20: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
-	19, // 21: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
-	16, // 22: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
-	20, // 23: quorate.v1.Invite.members:type_name -> quorate.v1.Member
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	19, // 9: quorate.v1.NodeFrame.locations:type_name -> quorate.v1.Signed
+	18, // 10: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
+	10, // 11: quorate.v1.Status.position:type_name -> quorate.v1.Position
+	8,  // 12: quorate.v1.Status.convictions:type_name -> quorate.v1.Conviction
+	9,  // 13: quorate.v1.Status.suspicions:type_name -> quorate.v1.Suspicion
+	7,  // 14: quorate.v1.Status.catching_up:type_name -> quorate.v1.CatchingUp
+	0,  // 15: quorate.v1.Suspicion.cause:type_name -> quorate.v1.Suspicion.Cause
+	16, // 16: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
+	15, // 17: quorate.v1.Founding.invite:type_name -> quorate.v1.Invite
+	2,  // 18: quorate.v1.Founding.hello:type_name -> quorate.v1.Hello
+	1,  // 19: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
+	2,  // 20: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
+	10, // 21: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
+	19, // 22: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
+	16, // 23: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
+	20, // 24: quorate.v1.Invite.members:type_name -> quorate.v1.Member
+	19, // 25: quorate.v1.Invite.locations:type_name -> quorate.v1.Signed
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_stream_proto_init() }

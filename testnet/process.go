@@ -97,7 +97,11 @@ func (t Net) launch(ctx context.Context, n member, admin string) (started bool, 
 	}
 	defer func() { _ = log.Close() }()
 
-	cmd := exec.Command(t.Quorate, "node", "--home", t.Home(n.Name), "--listen", n.address(), "--admin", admin)
+	announced, err := t.announced(n)
+	if err != nil {
+		return false, err
+	}
+	cmd := exec.Command(t.Quorate, "node", "--home", t.Home(n.Name), "--listen", n.address(), "--announce", announced, "--admin", admin)
 	if n.Cheat != "" {
 		cmd = exec.Command(t.Cheater, append(cmd.Args[1:], "--cheat", n.Cheat)...)
 	}

@@ -24,10 +24,20 @@ type Net struct {
 	Dir string
 	// Quorate and Cheater are the paths of quorate and quorate-testnet.
 	Quorate, Cheater string
+	// Front, if set, returns the loopback port of a proxy to a node's port. It is then
+	// the only way to the node that anyone is told of.
+	Front func(port int) (int, error)
 }
 
 // Home returns the home of a node, of admin, or of alice, bob or carol.
 func (t Net) Home(name string) string { return filepath.Join(t.Dir, name) }
+
+func (t Net) announced(n member) (_ string, err error) {
+	if t.Front != nil {
+		n.Port, err = t.Front(n.Port)
+	}
+	return n.address(), err
+}
 
 func (t Net) options(name string) client.Options {
 	return client.Options{Home: t.Home(name), Patience: patience}
@@ -90,7 +100,11 @@ func (t Net) found(ctx context.Context, p *plan) error {
 		if err != nil {
 			return err
 		}
-		founding.Nodes = append(founding.Nodes, client.NewNode{Name: n.Name, Address: n.address() + "/p2p/" + id})
+		address, err := t.announced(n)
+		if err != nil {
+			return err
+		}
+		founding.Nodes = append(founding.Nodes, client.NewNode{Name: n.Name, Address: address + "/p2p/" + id})
 		if i < p.Owners {
 			founding.Owners = append(founding.Owners, n.Name)
 		}

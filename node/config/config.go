@@ -27,7 +27,9 @@ func Variable(name string) string {
 // where that value came from. An empty value leaves the setting as it is.
 func Check(flags *pflag.FlagSet, name string, test func(string) error) {
 	flag := flags.Lookup(name)
-	flag.Value = checked{flag.Value, test}
+	if flag.Value = (checked{flag.Value, test}); isList(flag) {
+		flag.DefValue = "" // or the help would show "[]"
+	}
 }
 
 type checked struct {

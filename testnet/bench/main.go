@@ -46,6 +46,8 @@ func run(ctx context.Context) (err error) {
 	if *worker != "" {
 		return work(ctx, *worker)
 	}
+	distant, layouts := latencies()
+	workloads := slices.Concat(workloads, distant)
 	chosen := workloads
 	if flag.NArg() > 0 {
 		chosen = nil
@@ -74,16 +76,22 @@ func run(ctx context.Context) (err error) {
 			return fmt.Errorf("build quorate: %w\n%s", err, out)
 		}
 	}
-	net := testnet.Net{Dir: filepath.Join(dir, "swarm"), Quorate: filepath.Join(*binaries, "quorate")}
-	if err := net.Up(ctx, testnet.Shape{}); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, net.Down(ctx)) }()
+	var net testnet.Net
+	down := func() error { return nil }
+	defer func() { err = errors.Join(err, down()) }()
 
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer func() { err = errors.Join(err, table.Flush()) }()
 	_, _ = fmt.Fprintln(table, "WORKLOAD\tQUORATE\tRANGE\tPEER\tRATIO")
-	for _, w := range chosen {
+	for i, w := range chosen {
+		if on := layouts[w.name]; i == 0 || on != layouts[chosen[i-1].name] {
+			if err := down(); err != nil {
+				return err
+			}
+			if net, down, err = on.up(ctx, testnet.Net{Dir: filepath.Join(dir, fmt.Sprint("swarm", i)), Quorate: filepath.Join(*binaries, "quorate")}); err != nil {
+				return err
+			}
+		}
 		figures, err := w.measure(ctx, net)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)

@@ -76,8 +76,9 @@ func (w workload) measure(ctx context.Context, net testnet.Net) ([]float64, erro
 
 // keptUp fails if the figure was bought by letting the audit log, or its auditors, fall behind.
 func (s *session) keptUp(ctx context.Context) error {
-	const allowed, allowedEntries = 8 << 20, 20 // about a second's worth
+	const allowed, shipmentsPerSecond = 8 << 20, 5 // about a second's worth
 	status, err := s.Status(ctx)
+	allowedEntries := uint64(shipmentsPerSecond * len(status.Nodes))
 	for _, n := range status.Nodes {
 		if n.Backlog > allowed {
 			return fmt.Errorf("the audit log is %d MiB behind %s", n.Backlog>>20, n.Name)

@@ -17,6 +17,7 @@ import (
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/event"
 	"github.com/quorate/quorate/protocols/fault"
 )
 
@@ -31,6 +32,8 @@ type Config struct {
 	// Admin is the id of the one admin whom an empty node obeys.
 	Admin string
 	Log   *slog.Logger
+	// Extensions are those that topics may run at the nodes, beside the ones that are built in.
+	Extensions []event.Extension
 	// Hooks are how a test makes the node lie.
 	Hooks access.Hooks
 }

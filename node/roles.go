@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/access"
 	"github.com/quorate/quorate/node/court"
+	"github.com/quorate/quorate/node/events"
 	"github.com/quorate/quorate/node/gossip"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/owner"
@@ -27,7 +28,8 @@ const shareFile = "share.key"
 type roles struct {
 	keeper  *keeper.Keeper
 	owner   *owner.Owner // nil unless the node is one
-	served  chan error   // receives once, when the access service has stopped
+	events  *events.Service
+	served  chan error // receives once, when the access service has stopped
 	workers sync.WaitGroup
 }
 
@@ -110,7 +112,12 @@ func (n *Node) serve(k *keeper.Keeper) error {
 
 	shipper := &owner.Shipper{Self: self, Owner: roles.owner, Dialer: n.host.Dialer, Keeper: k, Journal: service.Journal, Log: log}
 	roles.workers.Go(func() { shipper.Run(n.ctx) })
-	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Log: log}
+	roles.events = events.New(events.Config{
+		Self: self, Dir: n.path("events"), Store: n.store, Keeper: k, Dialer: n.host.Dialer, Record: service.Record, Extensions: n.config.Extensions, Log: log,
+	})
+	roles.workers.Go(func() { roles.events.Run(n.ctx) })
+	n.host.Serve(swarm.EventsProtocol, roles.events.Serve)
+	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Share: roles.events.Join, Log: log}
 	roles.workers.Go(func() { n.stop(talk.Run(n.ctx)) })
 	if err := n.discovery.Join(k, service.Announce); err != nil {
 		return err

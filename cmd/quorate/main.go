@@ -31,6 +31,7 @@ func main() {
 	cobra.EnableCommandSorting = false
 	root := cli.Group("quorate", "Locks, secrets and files on machines that you do not fully trust",
 		a.put(), a.get(), a.ls(), a.rm(), a.history(), a.lock(), a.locks(), a.unlock(),
+		a.pub(), a.sub(), a.topic(), a.policy(),
 		a.id(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.status(), a.audit(), a.verify())
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")

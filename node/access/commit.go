@@ -36,11 +36,13 @@ type batch struct {
 	out        access.Output
 	writes     *writes
 	checkpoint *wire.Checkpoint
+	recorded   chan struct{}
 }
 
 // takeBatch needs the mutex.
 func (s *Service) takeBatch(checkpoint bool) batch {
-	b := batch{out: s.core.Take(), writes: s.disk.take()}
+	b := batch{out: s.core.Take(), writes: s.disk.take(), recorded: s.recorded}
+	s.recorded = nil
 	if checkpoint || s.committer.replay <= 0 {
 		b.checkpoint = s.core.Checkpoint()
 	}
@@ -116,7 +118,7 @@ func (s *Service) commitOften(ctx context.Context) error {
 			since = now.Mono
 		}
 		var b batch
-		if pending.Awaited() || pending.Durable || s.full() || since != 0 && now.Mono >= since+linger {
+		if pending.Awaited() || s.recorded != nil || pending.Durable || s.full() || since != 0 && now.Mono >= since+linger {
 			b, since = s.takeBatch(false), 0
 		} else if since != 0 {
 			due = min(due, since+linger)
@@ -186,6 +188,9 @@ func (s *Service) commit(ctx context.Context, b batch) error {
 		}
 	}
 	s.Journal.wrote(sealed, size, b.checkpoint)
+	if b.recorded != nil {
+		close(b.recorded)
+	}
 	s.deliver(deliveries)
 	return nil
 }

@@ -85,6 +85,7 @@ type Service struct {
 	disk     *disk
 	sessions map[journal.Session]*session
 	stopped  bool
+	recorded chan struct{} // if somebody waits for the pending output; closed once that is written
 }
 
 // Start recovers the node's state and opens a new incarnation. The caller must

@@ -34,6 +34,8 @@ type Gossip struct {
 	// Heard, if set, is given each head, with the highest counter that an honest node is
 	// known to have reached.
 	Heard func(signed *wire.Signed, head *wire.Head, rank uint64)
+	// Share, if set, is given the host's one router, for other topics.
+	Share func(*pubsub.PubSub) error
 	Log   *slog.Logger
 
 	mu     sync.Mutex
@@ -64,6 +66,9 @@ func (g *Gossip) Run(ctx context.Context) error {
 	var subscription *pubsub.Subscription
 	if err == nil {
 		subscription, err = topic.Subscribe(pubsub.WithBufferSize(4 * quorum.MaxNodes))
+	}
+	if err == nil && g.Share != nil {
+		err = g.Share(router)
 	}
 	if err != nil {
 		if ctx.Err() != nil {

@@ -47,6 +47,7 @@ const (
 	SecondProtocol   protocol.ID = "/quorate/second/1"
 	PassProtocol     protocol.ID = "/quorate/pass/1"
 	VerdictProtocol  protocol.ID = "/quorate/verdict/1"
+	EventsProtocol   protocol.ID = "/quorate/events/1"
 )
 
 // Dialer opens streams to nodes. It is all that a client needs of libp2p.

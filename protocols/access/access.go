@@ -110,6 +110,15 @@ func (c *Core) Receive(now vclock.Instant, from Client, envelope *wire.Envelope,
 	}
 }
 
+// Record journals what the node has decided about events. It has no bearing on the
+// locks, so an auditor reads it as time passing.
+func (c *Core) Record(now vclock.Instant, replies []*wire.Reply) {
+	c.Tick(now)
+	for _, reply := range replies {
+		c.journal(&wire.Record{Kind: &wire.Record_Reply{Reply: reply}})
+	}
+}
+
 // Due returns when [Core.Tick] may next have something to do.
 func (c *Core) Due() time.Duration { return c.table.Due() }
 

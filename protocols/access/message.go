@@ -25,6 +25,8 @@ func RightsFor(action wire.Action) roster.Rights {
 		return roster.Write
 	case wire.Action_SETTLE, wire.Action_LOCKS:
 		return anyUse
+	case wire.Action_SUBSCRIBE:
+		return roster.Subscribe
 	}
 	return 0
 }
@@ -126,7 +128,7 @@ func fits(m *wire.Message) bool {
 	case *wire.Message_Endorse, *wire.Message_Commit:
 		return is(wire.Action_SETTLE)
 	case *wire.Message_Fetch:
-		return is(wire.Action_READ) || is(wire.Action_SETTLE) && !kind.Fetch.Share
+		return is(wire.Action_READ) || is(wire.Action_SETTLE) && !kind.Fetch.Share || is(wire.Action_SUBSCRIBE) && kind.Fetch.Version == 0
 	case *wire.Message_Peek, *wire.Message_Walk:
 		return is(wire.Action_READ, wire.Action_HISTORY, wire.Action_LIST)
 	case *wire.Message_List:

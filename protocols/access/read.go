@@ -42,8 +42,14 @@ func (c *Core) fetch(p *lock.Party, f *wire.Fetch, in *wire.Extra) error {
 		if err != nil || !bytes.Equal(history.CapsuleDigest(in.Capsule), f.Capsule) {
 			return errors.New("the capsule is not the one that the request names")
 		}
-		if err := history.CheckCapsule(c.Roster, p.Name, capsule); err != nil {
+		label, err := history.CheckLabel(c.Roster, p.Name, capsule)
+		switch {
+		case err != nil:
 			return err
+		case history.OpenedBy(label.Kind) != p.Action:
+			return errors.New("the capsule was made for something else")
+		case len(label.To) > 0 && !bytes.Equal(label.To, p.Key[:]):
+			return errors.New("the capsule was made for another user")
 		}
 		c.share(reply, extra, &wire.Share{Capsule: f.Capsule}, f.Proof, func() []byte { return in.Capsule })
 	}

@@ -27,10 +27,11 @@ const (
 )
 
 // Ops are the words for operations: one for each action of a message in order, one for
-// the markers of once-only runs, and those of admins.
+// the markers of once-only runs, those of admins, and those on topics.
 var Ops = []string{
 	"lock", "read", "write", "delete", "settle", "list", "history", "locks", "unlock",
 	"once", "init", "user-add", "user-rm", "grant", "revoke",
+	"publish", "subscribe", "deliver", "topic-add", "policy-set",
 }
 
 // CheckOp says what is wrong, if anything, with the operation that a query asks for.

@@ -35,6 +35,10 @@ func rosterLines(r *roster.Roster) []*wire.Line {
 			}
 		case *wire.Change_Revoke:
 			l.Op, l.Name, l.Detail = "revoke", kind.Revoke.Scope, "from "+kind.Revoke.User
+		case *wire.Change_AddTopic:
+			l.Op, l.Name = "topic-add", kind.AddTopic.Name
+		case *wire.Change_SetPolicy:
+			l.Op = "policy-set"
 		}
 		lines = append(lines, l)
 	}

@@ -38,7 +38,7 @@ type sighting struct {
 	wall           int64
 	place          Place
 	clock, epoch   uint64
-	detail         string // the group of a shared lock, or the key of a marker
+	detail         string // the group of a shared lock, the key of a marker, or which events
 }
 
 type operation struct {
@@ -54,6 +54,8 @@ func (o *operation) note(r *wire.Row, seen sighting) {
 		seen.detail = "group " + r.Group
 	} else if r.Once != "" {
 		seen.detail = "key " + r.Once
+	} else {
+		seen.detail = r.Detail
 	}
 	if !slices.ContainsFunc(o.sightings, func(had sighting) bool {
 		return had.node == seen.node && had.stage >= seen.stage && (seen.stage < done || had.version == seen.version && had.fence == seen.fence)

@@ -75,6 +75,9 @@ func rowOf(r *wire.Reply) *wire.Row {
 		Stage: uint32(seen.stage), Version: seen.version, Fence: seen.fence,
 		Right: r.GetRefusal().GetRight(), Renewal: r.GetGrant().GetRenewal(),
 	}
+	if topicOps[r.Action] != "" {
+		row.Detail = topicDetail(r)
+	}
 	if op == "lock" {
 		row.Group = r.GetGrant().GetGroup()
 	}
@@ -85,6 +88,7 @@ func sight(r *wire.Reply) (op string, s sighting) {
 	if r.Action > wire.Action_ACTION_UNSPECIFIED && r.Action <= wire.Action_UNLOCK {
 		op = Ops[r.Action-1]
 	}
+	op = cmp.Or(op, topicOps[r.Action])
 	switch kind := r.Kind.(type) {
 	case *wire.Reply_Refusal:
 		s.stage = refused
@@ -98,6 +102,8 @@ func sight(r *wire.Reply) (op string, s sighting) {
 		}
 	case *wire.Reply_Stored:
 		s.stage, s.version, s.fence = done, kind.Stored.GetVersion(), kind.Stored.GetFence()
+	case *wire.Reply_Published, *wire.Reply_Delivered:
+		s.stage = done
 	case *wire.Reply_Peeked, *wire.Reply_Served, *wire.Reply_Over:
 		if s.stage = admitted; r.Action == wire.Action_SETTLE {
 			op = "" // housekeeping for another operation
@@ -106,6 +112,8 @@ func sight(r *wire.Reply) (op string, s sighting) {
 		}
 	}
 	switch {
+	case r.Share != nil && r.Action == wire.Action_SUBSCRIBE:
+		s.stage = done
 	case r.Share != nil:
 		return "read", sighting{stage: done, version: r.Share.Version}
 	case s.stage == admitted && (op == "lock" || op == "list" || op == "history" || op == "locks"):

@@ -103,7 +103,7 @@ func (s *Search) Add(r *wire.Row) error {
 	if !s.Wants(r) {
 		return nil
 	}
-	fields := [...]string{string(r.Session), r.Op, r.User, r.Name, r.Once}
+	fields := [...]string{string(r.Session), r.Op, r.User, r.Name, r.Once, r.Detail}
 	if r.Op == "list" {
 		fields[3], fields[4] = "", "" // one listing may look at many names
 	}

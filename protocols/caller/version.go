@@ -2,7 +2,9 @@ package caller
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/quorate/quorate/crypto/seal"
@@ -22,6 +24,7 @@ type version struct {
 	record history.Record // Hist is nil while it is missing
 	sealed history.Sealed
 	shares []share
+	action wire.Action // that asks for shares, if it is not a read
 }
 
 type share struct {
@@ -221,14 +224,14 @@ func (v *version) key(c *call) ([]byte, error) {
 	}
 	key, err := v.combine(c)
 	if err != nil {
-		return nil, fault.New(fault.ErrCorrupt, "true shares do not open version %d of %q, so its author wrote it wrongly", v.mark.Version, c.name)
+		return nil, fault.Because(fault.ErrCorrupt, fmt.Sprintf("true shares do not open version %d of %q, so its author wrote it wrongly", v.mark.Version, c.name), ErrBadCapsule)
 	}
 	return key, nil
 }
 
 // askShares sends the capsule along, so that nodes without the version can answer.
 func (v *version) askShares(c *call, prove bool, count int, skip quorum.Set, hear func(Event) progress) error {
-	m := v.fetch(c, wire.Action_READ, &wire.Fetch{Share: true, Proof: prove, Capsule: v.record.Capsule})
+	m := v.fetch(c, cmp.Or(v.action, wire.Action_READ), &wire.Fetch{Share: true, Proof: prove, Capsule: v.record.Capsule})
 	err := c.ask(question{message: m, extra: &wire.Extra{Capsule: v.sealed.Capsule.Bytes()}, count: count, skip: skip, hear: hear, forget: func() { v.dropOutdated(c) }})
 	if errors.Is(err, errExhausted) {
 		return fault.New(fault.ErrCorrupt, "only %d nodes gave a true key share for %q, and it takes %d; see `quorate status`", len(v.shares), c.name, c.sharing.Holders.Q())

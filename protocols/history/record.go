@@ -115,9 +115,7 @@ func CheckSize(plaintext []byte) error {
 // Seal encrypts plaintext under a fresh key, which only a quorum can release and
 // only for this name.
 func Seal(r *roster.Roster, name string, plaintext []byte) (Sealed, error) {
-	swarm := r.Swarm()
-	label := &wire.Label{Swarm: swarm[:], Kind: wire.Label_OBJECT, Name: name, Epoch: uint64(r.Epoch())}
-	body, capsule, err := seal.Seal(r.Key(), wire.Encode(label), plaintext)
+	body, capsule, err := seal.Seal(r.Key(), Label(r, wire.Label_OBJECT, name, nil), plaintext)
 	return Sealed{body, capsule}, err
 }
 
@@ -153,19 +151,4 @@ func (r Record) Match(body []byte) (Sealed, error) {
 		return Sealed{}, errors.New("the body is not the one that the record names")
 	}
 	return s, nil
-}
-
-// CheckCapsule verifies that a capsule was made for this object of this swarm.
-// No share may be given for one that has not passed: its proof is what stops a
-// user from moving it under a name that they may read.
-func CheckCapsule(r *roster.Roster, name string, c *threshold.Capsule) error {
-	var label wire.Label
-	swarm := r.Swarm()
-	switch {
-	case label.UnmarshalVT(c.Label()) != nil || !bytes.Equal(label.Swarm, swarm[:]) || label.Kind != wire.Label_OBJECT || label.Name != name:
-		return errors.New("the capsule was made for something else")
-	case label.Epoch > uint64(r.Epoch()):
-		return errors.New("the capsule is from a later epoch")
-	}
-	return r.Key().CheckCapsule(c)
 }

@@ -50,10 +50,10 @@ func Check(topic, system Source) (*Plan, Problems) {
 	return &plan, c.problems
 }
 
-// CheckSystem returns the lines of a system-wide policy that cannot be read. The rest
-// shows only with a topic, in [Check].
-func CheckSystem(system Source) (problems Problems) {
-	parse(system, &problems)
+// Syntax returns the lines of a policy that cannot be read. Whatever else is wrong with a
+// system-wide one shows only with a topic, in [Check].
+func Syntax(s Source) (problems Problems) {
+	parse(s, &problems)
 	return problems
 }
 

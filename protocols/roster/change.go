@@ -107,6 +107,7 @@ func (r *Roster) draft() *draft {
 	d := &draft{Roster: *r, own: map[*User]bool{}}
 	d.changes, d.hashes, d.enacted = slices.Clip(r.changes), slices.Clip(r.hashes), slices.Clip(r.enacted)
 	d.users, d.keys, d.names = maps.Clone(r.users), maps.Clone(r.keys), maps.Clone(r.names)
+	d.topics = maps.Clone(r.topics)
 	return d
 }
 
@@ -123,6 +124,10 @@ func (d *draft) apply(change *wire.Change) error {
 		return d.handOver(kind.Handover)
 	case *wire.Change_Abandon:
 		return d.abandon()
+	case *wire.Change_AddTopic:
+		return d.addTopic(kind.AddTopic)
+	case *wire.Change_SetPolicy:
+		return d.setPolicy(kind.SetPolicy)
 
 	case *wire.Change_AddUser:
 		if kind.AddUser.GetAdmin() {

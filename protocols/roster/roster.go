@@ -35,6 +35,9 @@ type Roster struct {
 	users   map[receipt.PublicKey]*User
 	keys    map[string]receipt.PublicKey // of the users, by name
 	names   map[receipt.PublicKey]string // of everyone who ever was a user
+
+	topics       map[string]*Topic
+	systemPolicy string
 }
 
 // Swarm returns the swarm's id, which is the hash of its genesis.

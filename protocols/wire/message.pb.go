@@ -35,21 +35,27 @@ const (
 	Action_HISTORY            Action = 7
 	Action_LOCKS              Action = 8
 	Action_UNLOCK             Action = 9
+	Action_PUBLISH            Action = 10
+	Action_SUBSCRIBE          Action = 11
+	Action_DELIVER            Action = 12
 )
 
 // Enum value maps for Action.
 var (
 	Action_name = map[int32]string{
-		0: "ACTION_UNSPECIFIED",
-		1: "LOCK",
-		2: "READ",
-		3: "WRITE",
-		4: "DELETE",
-		5: "SETTLE",
-		6: "LIST",
-		7: "HISTORY",
-		8: "LOCKS",
-		9: "UNLOCK",
+		0:  "ACTION_UNSPECIFIED",
+		1:  "LOCK",
+		2:  "READ",
+		3:  "WRITE",
+		4:  "DELETE",
+		5:  "SETTLE",
+		6:  "LIST",
+		7:  "HISTORY",
+		8:  "LOCKS",
+		9:  "UNLOCK",
+		10: "PUBLISH",
+		11: "SUBSCRIBE",
+		12: "DELIVER",
 	}
 	Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -62,6 +68,9 @@ var (
 		"HISTORY":            7,
 		"LOCKS":              8,
 		"UNLOCK":             9,
+		"PUBLISH":            10,
+		"SUBSCRIBE":          11,
+		"DELIVER":            12,
 	}
 )
 
@@ -1002,7 +1011,7 @@ func (*Peek) Descriptor() ([]byte, []int) {
 	return file_message_proto_rawDescGZIP(), []int{10}
 }
 
-// Fetch asks for one version.
+// Fetch asks for one version or, with version zero, for a share of any capsule.
 type Fetch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -1207,6 +1216,8 @@ type Reply struct {
 	//	*Reply_Peeked
 	//	*Reply_Served
 	//	*Reply_Over
+	//	*Reply_Published
+	//	*Reply_Delivered
 	Kind          isReply_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1379,6 +1390,24 @@ func (x *Reply) GetOver() *RequestID {
 	return nil
 }
 
+func (x *Reply) GetPublished() *Publication {
+	if x != nil {
+		if x, ok := x.Kind.(*Reply_Published); ok {
+			return x.Published
+		}
+	}
+	return nil
+}
+
+func (x *Reply) GetDelivered() *Delivery {
+	if x != nil {
+		if x, ok := x.Kind.(*Reply_Delivered); ok {
+			return x.Delivered
+		}
+	}
+	return nil
+}
+
 type isReply_Kind interface {
 	isReply_Kind()
 }
@@ -1419,6 +1448,14 @@ type Reply_Over struct {
 	Over *RequestID `protobuf:"bytes,16,opt,name=over,proto3,oneof"`
 }
 
+type Reply_Published struct {
+	Published *Publication `protobuf:"bytes,17,opt,name=published,proto3,oneof"`
+}
+
+type Reply_Delivered struct {
+	Delivered *Delivery `protobuf:"bytes,18,opt,name=delivered,proto3,oneof"`
+}
+
 func (*Reply_Grant) isReply_Kind() {}
 
 func (*Reply_Wait) isReply_Kind() {}
@@ -1436,6 +1473,10 @@ func (*Reply_Peeked) isReply_Kind() {}
 func (*Reply_Served) isReply_Kind() {}
 
 func (*Reply_Over) isReply_Kind() {}
+
+func (*Reply_Published) isReply_Kind() {}
+
+func (*Reply_Delivered) isReply_Kind() {}
 
 type Grant struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2371,7 +2412,7 @@ var File_message_proto protoreflect.FileDescriptor
 const file_message_proto_rawDesc = "" +
 	"\n" +
 	"\rmessage.proto\x12\n" +
-	"quorate.v1\x1a\fobject.proto\x1a\rreceipt.proto\"\xd0\x04\n" +
+	"quorate.v1\x1a\fobject.proto\x1a\rreceipt.proto\x1a\vtopic.proto\"\xd0\x04\n" +
 	"\aMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\x04R\x02op\x12\x12\n" +
@@ -2439,7 +2480,7 @@ const file_message_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x04R\x04last\"\x1c\n" +
 	"\x04List\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\fR\x05after\"\xdb\x04\n" +
+	"\x05after\x18\x01 \x01(\fR\x05after\"\xca\x05\n" +
 	"\x05Reply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x0e\n" +
@@ -2457,7 +2498,9 @@ const file_message_proto_rawDesc = "" +
 	"\x06stored\x18\r \x01(\v2\x10.quorate.v1.MarkH\x00R\x06stored\x12*\n" +
 	"\x06peeked\x18\x0e \x01(\v2\x10.quorate.v1.MarkH\x00R\x06peeked\x12,\n" +
 	"\x06served\x18\x0f \x01(\v2\x12.quorate.v1.ServedH\x00R\x06served\x12+\n" +
-	"\x04over\x18\x10 \x01(\v2\x15.quorate.v1.RequestIDH\x00R\x04overB\x06\n" +
+	"\x04over\x18\x10 \x01(\v2\x15.quorate.v1.RequestIDH\x00R\x04over\x127\n" +
+	"\tpublished\x18\x11 \x01(\v2\x17.quorate.v1.PublicationH\x00R\tpublished\x124\n" +
+	"\tdelivered\x18\x12 \x01(\v2\x14.quorate.v1.DeliveryH\x00R\tdeliveredB\x06\n" +
 	"\x04kind\"\x80\x03\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x14\n" +
@@ -2545,7 +2588,7 @@ const file_message_proto_rawDesc = "" +
 	"\tsignature\x18\x05 \x01(\fR\tsignature\"4\n" +
 	"\x04Leaf\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\fR\amessage\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash*\x85\x01\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash*\xae\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04LOCK\x10\x01\x12\b\n" +
@@ -2559,7 +2602,11 @@ const file_message_proto_rawDesc = "" +
 	"\aHISTORY\x10\a\x12\t\n" +
 	"\x05LOCKS\x10\b\x12\n" +
 	"\n" +
-	"\x06UNLOCK\x10\tB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\x06UNLOCK\x10\t\x12\v\n" +
+	"\aPUBLISH\x10\n" +
+	"\x12\r\n" +
+	"\tSUBSCRIBE\x10\v\x12\v\n" +
+	"\aDELIVER\x10\fB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_message_proto_rawDescOnce sync.Once
@@ -2576,39 +2623,41 @@ func file_message_proto_rawDescGZIP() []byte {
 var file_message_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_message_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_message_proto_goTypes = []any{
-	(Action)(0),        // 0: quorate.v1.Action
-	(Refusal_Cause)(0), // 1: quorate.v1.Refusal.Cause
-	(*Message)(nil),    // 2: quorate.v1.Message
-	(*Request)(nil),    // 3: quorate.v1.Request
-	(*Yield)(nil),      // 4: quorate.v1.Yield
-	(*Release)(nil),    // 5: quorate.v1.Release
-	(*Timing)(nil),     // 6: quorate.v1.Timing
-	(*End)(nil),        // 7: quorate.v1.End
-	(*RequestID)(nil),  // 8: quorate.v1.RequestID
-	(*Endorse)(nil),    // 9: quorate.v1.Endorse
-	(*Store)(nil),      // 10: quorate.v1.Store
-	(*Commit)(nil),     // 11: quorate.v1.Commit
-	(*Peek)(nil),       // 12: quorate.v1.Peek
-	(*Fetch)(nil),      // 13: quorate.v1.Fetch
-	(*Walk)(nil),       // 14: quorate.v1.Walk
-	(*List)(nil),       // 15: quorate.v1.List
-	(*Reply)(nil),      // 16: quorate.v1.Reply
-	(*Grant)(nil),      // 17: quorate.v1.Grant
-	(*Wait)(nil),       // 18: quorate.v1.Wait
-	(*Rival)(nil),      // 19: quorate.v1.Rival
-	(*Cancel)(nil),     // 20: quorate.v1.Cancel
-	(*Refusal)(nil),    // 21: quorate.v1.Refusal
-	(*Served)(nil),     // 22: quorate.v1.Served
-	(*Share)(nil),      // 23: quorate.v1.Share
-	(*Extra)(nil),      // 24: quorate.v1.Extra
-	(*Listed)(nil),     // 25: quorate.v1.Listed
-	(*Queued)(nil),     // 26: quorate.v1.Queued
-	(*Envelope)(nil),   // 27: quorate.v1.Envelope
-	(*Leaf)(nil),       // 28: quorate.v1.Leaf
-	(*Mark)(nil),       // 29: quorate.v1.Mark
-	(*Signed)(nil),     // 30: quorate.v1.Signed
-	(*Evidence)(nil),   // 31: quorate.v1.Evidence
-	(*Receipt)(nil),    // 32: quorate.v1.Receipt
+	(Action)(0),         // 0: quorate.v1.Action
+	(Refusal_Cause)(0),  // 1: quorate.v1.Refusal.Cause
+	(*Message)(nil),     // 2: quorate.v1.Message
+	(*Request)(nil),     // 3: quorate.v1.Request
+	(*Yield)(nil),       // 4: quorate.v1.Yield
+	(*Release)(nil),     // 5: quorate.v1.Release
+	(*Timing)(nil),      // 6: quorate.v1.Timing
+	(*End)(nil),         // 7: quorate.v1.End
+	(*RequestID)(nil),   // 8: quorate.v1.RequestID
+	(*Endorse)(nil),     // 9: quorate.v1.Endorse
+	(*Store)(nil),       // 10: quorate.v1.Store
+	(*Commit)(nil),      // 11: quorate.v1.Commit
+	(*Peek)(nil),        // 12: quorate.v1.Peek
+	(*Fetch)(nil),       // 13: quorate.v1.Fetch
+	(*Walk)(nil),        // 14: quorate.v1.Walk
+	(*List)(nil),        // 15: quorate.v1.List
+	(*Reply)(nil),       // 16: quorate.v1.Reply
+	(*Grant)(nil),       // 17: quorate.v1.Grant
+	(*Wait)(nil),        // 18: quorate.v1.Wait
+	(*Rival)(nil),       // 19: quorate.v1.Rival
+	(*Cancel)(nil),      // 20: quorate.v1.Cancel
+	(*Refusal)(nil),     // 21: quorate.v1.Refusal
+	(*Served)(nil),      // 22: quorate.v1.Served
+	(*Share)(nil),       // 23: quorate.v1.Share
+	(*Extra)(nil),       // 24: quorate.v1.Extra
+	(*Listed)(nil),      // 25: quorate.v1.Listed
+	(*Queued)(nil),      // 26: quorate.v1.Queued
+	(*Envelope)(nil),    // 27: quorate.v1.Envelope
+	(*Leaf)(nil),        // 28: quorate.v1.Leaf
+	(*Mark)(nil),        // 29: quorate.v1.Mark
+	(*Signed)(nil),      // 30: quorate.v1.Signed
+	(*Publication)(nil), // 31: quorate.v1.Publication
+	(*Delivery)(nil),    // 32: quorate.v1.Delivery
+	(*Evidence)(nil),    // 33: quorate.v1.Evidence
+	(*Receipt)(nil),     // 34: quorate.v1.Receipt
 }
 var file_message_proto_depIdxs = []int32{
 	0,  // 0: quorate.v1.Message.action:type_name -> quorate.v1.Action
@@ -2639,23 +2688,25 @@ var file_message_proto_depIdxs = []int32{
 	29, // 25: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
 	22, // 26: quorate.v1.Reply.served:type_name -> quorate.v1.Served
 	8,  // 27: quorate.v1.Reply.over:type_name -> quorate.v1.RequestID
-	29, // 28: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
-	19, // 29: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
-	1,  // 30: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
-	31, // 31: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
-	32, // 32: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
-	30, // 33: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
-	25, // 34: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
-	26, // 35: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
-	29, // 36: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
-	30, // 37: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
-	8,  // 38: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
-	28, // 39: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	31, // 28: quorate.v1.Reply.published:type_name -> quorate.v1.Publication
+	32, // 29: quorate.v1.Reply.delivered:type_name -> quorate.v1.Delivery
+	29, // 30: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
+	19, // 31: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
+	1,  // 32: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
+	33, // 33: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
+	34, // 34: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
+	30, // 35: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
+	25, // 36: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
+	26, // 37: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
+	29, // 38: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
+	30, // 39: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
+	8,  // 40: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
+	28, // 41: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_message_proto_init() }
@@ -2665,6 +2716,7 @@ func file_message_proto_init() {
 	}
 	file_object_proto_init()
 	file_receipt_proto_init()
+	file_topic_proto_init()
 	file_message_proto_msgTypes[0].OneofWrappers = []any{
 		(*Message_Request)(nil),
 		(*Message_Yield)(nil),
@@ -2688,6 +2740,8 @@ func file_message_proto_init() {
 		(*Reply_Peeked)(nil),
 		(*Reply_Served)(nil),
 		(*Reply_Over)(nil),
+		(*Reply_Published)(nil),
+		(*Reply_Delivered)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -26,6 +26,8 @@ type Label_Kind int32
 const (
 	Label_KIND_UNSPECIFIED Label_Kind = 0
 	Label_OBJECT           Label_Kind = 1
+	Label_TOPIC            Label_Kind = 2
+	Label_AGE_FILE         Label_Kind = 3
 )
 
 // Enum value maps for Label_Kind.
@@ -33,10 +35,14 @@ var (
 	Label_Kind_name = map[int32]string{
 		0: "KIND_UNSPECIFIED",
 		1: "OBJECT",
+		2: "TOPIC",
+		3: "AGE_FILE",
 	}
 	Label_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
 		"OBJECT":           1,
+		"TOPIC":            2,
+		"AGE_FILE":         3,
 	}
 )
 
@@ -383,6 +389,7 @@ type Label struct {
 	Kind          Label_Kind             `protobuf:"varint,2,opt,name=kind,proto3,enum=quorate.v1.Label_Kind" json:"kind,omitempty"`
 	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Epoch         uint64                 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	To            []byte                 `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"` // the key of the only user who may open it, if there is one
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +450,13 @@ func (x *Label) GetEpoch() uint64 {
 		return x.Epoch
 	}
 	return 0
+}
+
+func (x *Label) GetTo() []byte {
+	if x != nil {
+		return x.To
+	}
+	return nil
 }
 
 // Object is what a node stores for one name.
@@ -622,16 +636,19 @@ const file_object_proto_rawDesc = "" +
 	"\bEvidence\x12*\n" +
 	"\x06record\x18\x01 \x01(\v2\x12.quorate.v1.SignedR\x06record\x12\x1c\n" +
 	"\tcommitted\x18\x02 \x01(\fR\tcommitted\x12 \n" +
-	"\vendorsement\x18\x03 \x01(\fR\vendorsement\"\x9d\x01\n" +
+	"\vendorsement\x18\x03 \x01(\fR\vendorsement\"\xc6\x01\n" +
 	"\x05Label\x12\x14\n" +
 	"\x05swarm\x18\x01 \x01(\fR\x05swarm\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.quorate.v1.Label.KindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"(\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x12\x0e\n" +
+	"\x02to\x18\x05 \x01(\fR\x02to\"A\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
-	"\x06OBJECT\x10\x01\"\xc8\x01\n" +
+	"\x06OBJECT\x10\x01\x12\t\n" +
+	"\x05TOPIC\x10\x02\x12\f\n" +
+	"\bAGE_FILE\x10\x03\"\xc8\x01\n" +
 	"\x06Object\x12$\n" +
 	"\x04head\x18\x01 \x01(\v2\x10.quorate.v1.MarkR\x04head\x12$\n" +
 	"\x04copy\x18\x02 \x01(\v2\x10.quorate.v1.CopyR\x04copy\x12.\n" +

@@ -435,6 +435,7 @@ type Row struct {
 	Clock         uint64                 `protobuf:"varint,17,opt,name=clock,proto3" json:"clock,omitempty"`
 	Wall          int64                  `protobuf:"varint,18,opt,name=wall,proto3" json:"wall,omitempty"`
 	Epoch         uint64                 `protobuf:"varint,19,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Detail        string                 `protobuf:"bytes,20,opt,name=detail,proto3" json:"detail,omitempty"` // of an operation on a topic
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -600,6 +601,13 @@ func (x *Row) GetEpoch() uint64 {
 		return x.Epoch
 	}
 	return 0
+}
+
+func (x *Row) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
 }
 
 // Rows is a value in an owner's index. Its rows leave out what they share.
@@ -830,7 +838,7 @@ const file_query_proto_rawDesc = "" +
 	"\x05nodes\x18\t \x01(\x04R\x05nodes\x12\x16\n" +
 	"\x06detail\x18\n" +
 	" \x01(\tR\x06detail\x12\x14\n" +
-	"\x05index\x18\v \x01(\x04R\x05index\"\xa5\x03\n" +
+	"\x05index\x18\v \x01(\x04R\x05index\"\xbd\x03\n" +
 	"\x03Row\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asession\x18\x02 \x01(\fR\asession\x12\x0e\n" +
@@ -851,7 +859,8 @@ const file_query_proto_rawDesc = "" +
 	"\x03seq\x18\x10 \x01(\x04R\x03seq\x12\x14\n" +
 	"\x05clock\x18\x11 \x01(\x04R\x05clock\x12\x12\n" +
 	"\x04wall\x18\x12 \x01(\x03R\x04wall\x12\x14\n" +
-	"\x05epoch\x18\x13 \x01(\x04R\x05epoch\"Y\n" +
+	"\x05epoch\x18\x13 \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06detail\x18\x14 \x01(\tR\x06detail\"Y\n" +
 	"\x04Rows\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asession\x18\x02 \x01(\fR\asession\x12#\n" +

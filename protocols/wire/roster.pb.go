@@ -34,6 +34,8 @@ type Change struct {
 	//	*Change_RemoveUser
 	//	*Change_Grant
 	//	*Change_Revoke
+	//	*Change_AddTopic
+	//	*Change_SetPolicy
 	//	*Change_Propose
 	//	*Change_Approve
 	//	*Change_Withdraw
@@ -150,6 +152,24 @@ func (x *Change) GetRevoke() *Revocation {
 	return nil
 }
 
+func (x *Change) GetAddTopic() *Topic {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_AddTopic); ok {
+			return x.AddTopic
+		}
+	}
+	return nil
+}
+
+func (x *Change) GetSetPolicy() *SystemPolicy {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetPolicy); ok {
+			return x.SetPolicy
+		}
+	}
+	return nil
+}
+
 func (x *Change) GetPropose() []byte {
 	if x != nil {
 		if x, ok := x.Kind.(*Change_Propose); ok {
@@ -246,6 +266,14 @@ type Change_Revoke struct {
 	Revoke *Revocation `protobuf:"bytes,7,opt,name=revoke,proto3,oneof"`
 }
 
+type Change_AddTopic struct {
+	AddTopic *Topic `protobuf:"bytes,13,opt,name=add_topic,json=addTopic,proto3,oneof"`
+}
+
+type Change_SetPolicy struct {
+	SetPolicy *SystemPolicy `protobuf:"bytes,14,opt,name=set_policy,json=setPolicy,proto3,oneof"`
+}
+
 type Change_Propose struct {
 	Propose []byte `protobuf:"bytes,16,opt,name=propose,proto3,oneof"` // a Change that takes effect once enough admins have approved it
 }
@@ -287,6 +315,10 @@ func (*Change_RemoveUser) isChange_Kind() {}
 func (*Change_Grant) isChange_Kind() {}
 
 func (*Change_Revoke) isChange_Kind() {}
+
+func (*Change_AddTopic) isChange_Kind() {}
+
+func (*Change_SetPolicy) isChange_Kind() {}
 
 func (*Change_Propose) isChange_Kind() {}
 
@@ -881,7 +913,7 @@ var File_roster_proto protoreflect.FileDescriptor
 const file_roster_proto_rawDesc = "" +
 	"\n" +
 	"\froster.proto\x12\n" +
-	"quorate.v1\"\xdd\x04\n" +
+	"quorate.v1\x1a\vtopic.proto\"\xca\x05\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04prev\x18\x01 \x01(\fR\x04prev\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -891,7 +923,10 @@ const file_roster_proto_rawDesc = "" +
 	"\vremove_user\x18\x05 \x01(\tH\x00R\n" +
 	"removeUser\x12*\n" +
 	"\x05grant\x18\x06 \x01(\v2\x12.quorate.v1.TicketH\x00R\x05grant\x120\n" +
-	"\x06revoke\x18\a \x01(\v2\x16.quorate.v1.RevocationH\x00R\x06revoke\x12\x1a\n" +
+	"\x06revoke\x18\a \x01(\v2\x16.quorate.v1.RevocationH\x00R\x06revoke\x120\n" +
+	"\tadd_topic\x18\r \x01(\v2\x11.quorate.v1.TopicH\x00R\baddTopic\x129\n" +
+	"\n" +
+	"set_policy\x18\x0e \x01(\v2\x18.quorate.v1.SystemPolicyH\x00R\tsetPolicy\x12\x1a\n" +
 	"\apropose\x18\x10 \x01(\fH\x00R\apropose\x12\x1a\n" +
 	"\aapprove\x18\x11 \x01(\fH\x00R\aapprove\x12\x1c\n" +
 	"\bwithdraw\x18\x12 \x01(\fH\x00R\bwithdraw\x12\x1e\n" +
@@ -964,25 +999,29 @@ var file_roster_proto_goTypes = []any{
 	(*Ticket)(nil),       // 8: quorate.v1.Ticket
 	(*Revocation)(nil),   // 9: quorate.v1.Revocation
 	(*Chain)(nil),        // 10: quorate.v1.Chain
+	(*Topic)(nil),        // 11: quorate.v1.Topic
+	(*SystemPolicy)(nil), // 12: quorate.v1.SystemPolicy
 }
 var file_roster_proto_depIdxs = []int32{
 	3,  // 0: quorate.v1.Change.genesis:type_name -> quorate.v1.Genesis
 	5,  // 1: quorate.v1.Change.add_user:type_name -> quorate.v1.User
 	8,  // 2: quorate.v1.Change.grant:type_name -> quorate.v1.Ticket
 	9,  // 3: quorate.v1.Change.revoke:type_name -> quorate.v1.Revocation
-	5,  // 4: quorate.v1.Change.reset_admins:type_name -> quorate.v1.User
-	6,  // 5: quorate.v1.Change.regroup:type_name -> quorate.v1.Regroup
-	7,  // 6: quorate.v1.Change.handover:type_name -> quorate.v1.Handover
-	2,  // 7: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
-	4,  // 8: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
-	5,  // 9: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
-	4,  // 10: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
-	1,  // 11: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	11, // 4: quorate.v1.Change.add_topic:type_name -> quorate.v1.Topic
+	12, // 5: quorate.v1.Change.set_policy:type_name -> quorate.v1.SystemPolicy
+	5,  // 6: quorate.v1.Change.reset_admins:type_name -> quorate.v1.User
+	6,  // 7: quorate.v1.Change.regroup:type_name -> quorate.v1.Regroup
+	7,  // 8: quorate.v1.Change.handover:type_name -> quorate.v1.Handover
+	2,  // 9: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
+	4,  // 10: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
+	5,  // 11: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
+	4,  // 12: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
+	1,  // 13: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_roster_proto_init() }
@@ -990,12 +1029,15 @@ func file_roster_proto_init() {
 	if File_roster_proto != nil {
 		return
 	}
+	file_topic_proto_init()
 	file_roster_proto_msgTypes[0].OneofWrappers = []any{
 		(*Change_Genesis)(nil),
 		(*Change_AddUser)(nil),
 		(*Change_RemoveUser)(nil),
 		(*Change_Grant)(nil),
 		(*Change_Revoke)(nil),
+		(*Change_AddTopic)(nil),
+		(*Change_SetPolicy)(nil),
 		(*Change_Propose)(nil),
 		(*Change_Approve)(nil),
 		(*Change_Withdraw)(nil),

@@ -25,6 +25,7 @@ const (
 	namespace = "location"
 	// queryFor outlasts the 10 s for which the DHT waits on a silent member.
 	queryFor       = 30 * time.Second
+	restFor        = 3 * time.Second
 	republishEvery = 10 * time.Minute
 )
 
@@ -148,6 +149,7 @@ func (t *table) publish(ctx context.Context) {
 		unheard := slices.ContainsFunc(audience, func(conn string) bool { return !slices.Contains(heard, conn) })
 		if own == nil || len(audience) == 0 || own == published && !unheard && time.Since(at) < republishEvery {
 			tries.reset()
+			await(ctx, s.news, restFor)
 			continue
 		}
 		if !tries.due() {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/fault"
@@ -25,7 +26,7 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// look is how often the roster and the connections are looked at.
+// look is how often the roster is looked at, and whatever is amiss tried again.
 const look = 250 * time.Millisecond
 
 // Options are the operator's word on how a node is reached, and finds others.
@@ -63,6 +64,7 @@ type Service struct {
 	keeper  atomic.Pointer[keeper.Keeper]
 	table   atomic.Pointer[table]
 	moves   atomic.Pointer[wire.Locations]
+	news    wake.Bell // the node has a new location or connection, so there may be something to publish
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -75,7 +77,7 @@ type Service struct {
 
 // Start starts what an empty node needs. [Service.Join] starts the rest.
 func Start(config Config) (*Service, error) {
-	s := &Service{config: config, host: config.Host, reserved: map[receipt.PublicKey]bool{}}
+	s := &Service{config: config, host: config.Host, news: wake.New(), reserved: map[receipt.PublicKey]bool{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.moves.Store(&wire.Locations{})
 	if err := s.start(); err != nil {
@@ -132,9 +134,9 @@ func (s *Service) readOptions() (err error) {
 		s.address = swarm.Through(s.relays[0].Key, s.relays[0].Address)
 		return nil
 	}
-	direct, err := s.directAddresses()
+	addresses, err := s.directAddresses()
 	if err == nil {
-		s.address = direct[0]
+		s.address = addresses[0]
 	}
 	return err
 }
@@ -224,11 +226,16 @@ func (s *Service) isMember(p peer.ID) bool {
 
 // sleep reports whether ctx outlasted the wait.
 func sleep(ctx context.Context, d time.Duration) bool {
+	await(ctx, nil, d)
+	return ctx.Err() == nil
+}
+
+// await returns when the bell rings, ctx ends, or that long has passed.
+func await(ctx context.Context, bell wake.Bell, d time.Duration) {
 	select {
 	case <-ctx.Done():
-		return false
+	case <-bell:
 	case <-time.After(d):
-		return true
 	}
 }
 

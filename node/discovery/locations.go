@@ -26,7 +26,7 @@ func (s *Service) noteMoves(r *roster.Roster) (changed bool) {
 // It goes by the clock, so a member that keeps moving causes no more work than that.
 func (s *Service) keepLocations(moved func()) {
 	const lookAtInterfaces = 5 * time.Second
-	var direct []string
+	var own []string
 	var listed time.Time
 	for saved := s.host.Locations(); ; {
 		r := s.roster()
@@ -34,10 +34,10 @@ func (s *Service) keepLocations(moved func()) {
 			s.sign(r, s.circuitAddresses())
 		} else {
 			if time.Since(listed) > lookAtInterfaces {
-				direct, _ = s.directAddresses() // with none for now, the last location stands
+				own, _ = s.directAddresses() // with none for now, the last location stands
 				listed = time.Now()
 			}
-			s.sign(r, direct)
+			s.sign(r, own)
 		}
 		if all := s.host.Locations(); !slices.Equal(all, saved) {
 			if err := s.config.Home.SaveLocations(all); err != nil {
@@ -65,6 +65,7 @@ func (s *Service) sign(r *roster.Roster, addresses []string) {
 		sequence = max(sequence, last.Sequence+1)
 	}
 	s.host.Learn(r.Notary(), s.serves, swarm.SignLocation(r.Notary(), s.config.Key, sequence, addresses))
+	s.news.Ring()
 }
 
 func (s *Service) setReserved(relay receipt.PublicKey, reserved bool) {

@@ -10,11 +10,15 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	circuit "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
 
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/roster"
 )
 
 const dialFor = 5 * time.Second
+
+// The ways in which a member can be connected.
+const direct, relayed = "direct", "relayed"
 
 // tendAll runs one [tender] for each other member or, until there are any, for each relay.
 func (s *Service) tendAll() {
@@ -61,6 +65,15 @@ func (t *tender) run(ctx context.Context) {
 	lookUps := backoff{least: time.Second, most: 30 * time.Second}
 	shortcuts := backoff{least: 2 * time.Second, most: 5 * time.Minute}
 	var dialedWith *swarm.Location
+	changed := wake.New()
+	ring := func(_ network.Network, conn network.Conn) {
+		if conn.RemotePeer() == t.id {
+			changed.Ring()
+		}
+	}
+	watcher := &network.NotifyBundle{ConnectedF: ring, DisconnectedF: ring}
+	t.host.Libp2p.Network().Notify(watcher)
+	defer t.host.Libp2p.Network().StopNotify(watcher)
 	for ok := true; ok; ok = sleep(ctx, look) {
 		location := t.host.Location(t.member.Key)
 		if location != dialedWith {
@@ -89,15 +102,18 @@ func (t *tender) run(ctx context.Context) {
 			// The member got here first, through a relay, but may well be dialable itself.
 			_, _ = t.host.Libp2p.Network().DialPeer(network.WithForceDirectDial(step, "leave the relay"), t.id)
 		}
-		cancel()
+		if cancel(); t.way == direct && !t.refused {
+			t.news.Ring()
+			await(ctx, changed, reservationLasts/8)
+		}
 	}
 }
 
 func (t *tender) report(conn network.Conn, err error) {
 	way := ""
 	if err == nil {
-		if way = "direct"; swarm.IsCircuit(conn.RemoteMultiaddr()) {
-			way = "relayed"
+		if way = direct; swarm.IsCircuit(conn.RemoteMultiaddr()) {
+			way = relayed
 		}
 	}
 	switch {
@@ -107,7 +123,7 @@ func (t *tender) report(conn network.Conn, err error) {
 	default:
 		t.config.Log.Info("connected to a member", "member", t.member.Name, "way", way, "address", conn.RemoteMultiaddr().String())
 	}
-	if t.way = way; way != "direct" {
+	if t.way = way; way != direct {
 		t.setReserved(t.member.Key, false)
 	}
 }

@@ -25,6 +25,10 @@ import (
 
 const beat = 500 * time.Millisecond
 
+// beatAmong slows the beat in a large swarm, so that a node hears no more messages a
+// second than in one of eight.
+func beatAmong(nodes int) time.Duration { return max(beat, beat*time.Duration(nodes)/8) }
+
 // Gossip is one member's part.
 type Gossip struct {
 	Host    *swarm.Host
@@ -88,6 +92,7 @@ func (g *Gossip) Run(ctx context.Context) error {
 			return nil
 		case <-ticker.C:
 		}
+		ticker.Reset(beatAmong(g.Keeper.Roster().Quorums().All().Len()))
 		message := &wire.Gossip{Head: g.Access.Journal.Last().Batch.Head}
 		g.mu.Lock()
 		if g.lowest != 0 {

@@ -2,12 +2,9 @@ package node
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
-	"github.com/quorate/quorate/node/home"
-	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/roster"
@@ -19,16 +16,22 @@ const (
 	foundingTimeout = 10 * time.Second
 )
 
-// found answers `quorate init`. The admin's signature on the genesis is the
+// found answers `quorate init`, or an admin who adds the node later. The admin's signature on the genesis is the
 // authority, and the genesis commits to the share.
-func (n *Node) found(stream *swarm.Stream, admin receipt.PublicKey) {
+func (n *Node) found(stream *swarm.Stream, admin, connection receipt.PublicKey) {
 	var request wire.Founding
 	stream.Within(foundingTimeout)
 	if stream.Receive(&request, maxFounding) != nil {
 		return
 	}
 	outcome := &wire.Outcome{}
-	if err := n.join(&request, admin); errors.Is(err, fault.ErrDenied) {
+	var err error
+	if request.Token != "" {
+		err = n.invited(&request, admin, connection)
+	} else {
+		err = n.join(&request, admin)
+	}
+	if errors.Is(err, fault.ErrDenied) {
 		outcome.Code, outcome.Detail = wire.Outcome_DENIED, err.Error()
 	} else if err != nil {
 		outcome.Code, outcome.Detail = wire.Outcome_REFUSED, err.Error()
@@ -58,19 +61,9 @@ func (n *Node) join(request *wire.Founding, admin receipt.PublicKey) error {
 	case request.Share == nil:
 		return nil
 	}
-	if _, err := checkShare(r, self, request.Share); err != nil {
-		return fmt.Errorf("the share was refused: %w", err)
-	}
 	// The share comes first: the stored roster is what makes the node a member.
-	if err := home.WriteFile(n.path(shareFile), request.Share); err != nil {
+	if err := n.keyring.Found(r, self, request.Share); err != nil {
 		return err
 	}
-	k, err := keeper.Found(n.store, r)
-	if err == nil {
-		err = n.serve(k)
-	}
-	if err != nil {
-		n.stop(err)
-	}
-	return err
+	return n.begin(r)
 }

@@ -15,10 +15,12 @@ import (
 	"github.com/quorate/quorate/node/discovery"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/keyring"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/event"
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/wire"
 )
 
 // Config says how to run a node.
@@ -31,20 +33,24 @@ type Config struct {
 	discovery.Options
 	// Admin is the id of the one admin whom an empty node obeys.
 	Admin string
-	Log   *slog.Logger
+	// Join is the invite token of the one swarm that an empty node takes a seat in.
+	Join string
+	Log  *slog.Logger
 	// Extensions are those that topics may run at the nodes, beside the ones that are built in.
 	Extensions []event.Extension
-	// Hooks are how a test makes the node lie.
+	// Hooks and Deal are how a test makes the node lie.
 	Hooks access.Hooks
+	Deal  func(*wire.Dealing)
 }
 
 // Node is a running node.
 type Node struct {
-	config Config
-	dir    string
-	key    receipt.Key
-	store  *store.Store
-	host   *swarm.Host
+	config  Config
+	dir     string
+	key     receipt.Key
+	store   *store.Store
+	host    *swarm.Host
+	keyring *keyring.Keyring
 
 	discovery *discovery.Service
 
@@ -54,6 +60,7 @@ type Node struct {
 
 	mu    sync.Mutex
 	roles *roles // nil while the node is empty
+	seeking
 }
 
 // Start returns once the node listens and, if it belongs to a swarm, serves.
@@ -61,6 +68,7 @@ func Start(config Config) (*Node, error) {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	n := &Node{config: config, dir: filepath.Join(config.Home, "node")}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
+	n.keyring = &keyring.Keyring{Dir: n.dir}
 	n.close = sync.OnceValue(n.shutDown)
 	if err := n.start(); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -85,25 +93,39 @@ func (n *Node) start() (err error) {
 		return err
 	}
 	var admin receipt.PublicKey
+	var invite home.Invite
 	switch {
+	case n.config.Admin != "" && n.config.Join != "":
+		return fault.New(fault.ErrInvalid, "an empty node obeys one admin or one swarm: give only one of --admin and --join")
+	case n.config.Join != "":
+		if invite, err = home.ParseToken(n.config.Join); err != nil {
+			return err
+		}
+		if n.joins = invite.Swarm; k != nil && k.Roster().Swarm() != invite.Swarm {
+			return fault.New(fault.ErrInvalid, "the node in %s already belongs to another swarm than that of --join: give the new one a home of its own", n.config.Home)
+		}
 	case n.config.Admin != "":
 		if admin, err = swarm.ParseID(n.config.Admin); err != nil {
 			return err
 		}
 	case k == nil:
-		return fault.New(fault.ErrInvalid, "this node is empty, and must be told whom to obey: pass --admin with what the admin's `quorate id` prints")
+		return fault.New(fault.ErrInvalid, "this node is empty, and must be told whom to obey: pass --admin with what the admin's `quorate id` prints, or --join with what `quorate invite` prints")
 	}
 	if err := n.listen(admin); err != nil {
 		return err
 	}
-	if k != nil {
-		n.mu.Lock()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch {
+	case k != nil:
 		err = n.serve(k)
-		n.mu.Unlock()
-	} else {
-		n.config.Log.Info("waiting for `quorate init`", "address", n.Address())
+	case n.config.Join != "":
+		n.config.Log.Info("waiting for a seat, as from `quorate member add`", "address", n.Address())
+		n.seek(invite)
+	default:
+		n.config.Log.Info("waiting for `quorate init` or `quorate member add`", "address", n.Address())
 	}
-	n.host.Serve(swarm.FoundingProtocol, func(s *swarm.Stream, _ receipt.PublicKey) { n.found(s, admin) })
+	n.host.Serve(swarm.FoundingProtocol, func(s *swarm.Stream, connection receipt.PublicKey) { n.found(s, admin, connection) })
 	return err
 }
 
@@ -115,6 +137,7 @@ func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
 	n.stop(nil)
+	defer n.seekers.Wait()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var errs []error

@@ -1,9 +1,7 @@
 package node
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"sync"
 
 	"github.com/quorate/quorate/crypto/threshold"
@@ -11,6 +9,7 @@ import (
 	"github.com/quorate/quorate/node/court"
 	"github.com/quorate/quorate/node/events"
 	"github.com/quorate/quorate/node/gossip"
+	"github.com/quorate/quorate/node/handover"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/owner"
 	"github.com/quorate/quorate/node/query"
@@ -18,11 +17,9 @@ import (
 	"github.com/quorate/quorate/node/timing"
 	"github.com/quorate/quorate/node/witness"
 	"github.com/quorate/quorate/protocols/journal"
-	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
 )
-
-const shareFile = "share.key"
 
 // roles is what a member of a swarm runs.
 type roles struct {
@@ -41,14 +38,6 @@ func (r *roles) close() (err error) {
 	return err
 }
 
-func checkShare(r *roster.Roster, self quorum.Node, encoded []byte) (*threshold.KeyShare, error) {
-	share, err := threshold.ParseKeyShare(encoded)
-	if err != nil || share.Index() != r.ShareIndex(self) || r.Key().CheckKeyShare(share) != nil {
-		return nil, errors.New("it is not this node's share of the swarm key")
-	}
-	return share, nil
-}
-
 // serve starts the roles. It needs the mutex.
 func (n *Node) serve(k *keeper.Keeper) error {
 	r, log := k.Roster(), n.config.Log
@@ -57,13 +46,18 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		return fmt.Errorf("the identity in %s is not that of the node whose data lies there", n.config.Home)
 	}
 	log = log.With("node", r.Members()[self].Name)
-	encoded, err := os.ReadFile(n.path(shareFile))
-	if err != nil {
-		return fmt.Errorf("read the key share: %w", err)
+	share := func(r *roster.Roster) *threshold.KeyShare {
+		share, err := n.keyring.Share(r, self)
+		if share == nil && r.Sharing().Holders.Has(self) {
+			log.Error("this node has no share of the swarm key, until an admin runs `quorate reshare`", "error", err)
+		} else if err != nil {
+			log.Error("an old key share may still be on the disk", "error", err)
+		}
+		return share
 	}
-	share, err := checkShare(r, self, encoded)
+	mover, err := handover.Open(handover.Config{Self: self, Key: n.key, Keeper: k, Keyring: n.keyring, Store: n.store, Dialer: n.host.Dialer, Log: log, Tamper: n.config.Deal})
 	if err != nil {
-		return fmt.Errorf("%s is damaged: %w", n.path(shareFile), err)
+		return err
 	}
 
 	roles := &roles{keeper: k, served: make(chan error, 1)}
@@ -74,15 +68,16 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	}
 	service, err := access.Start(access.Config{
 		Self: self, Key: n.key, Share: share, Keeper: k, Checker: checker, Store: n.store, BlobsPath: n.path("blobs"),
-		Log: log, Leader: func() bool { return roles.owner.Leads() }, Court: judges, Hooks: n.config.Hooks,
-		Moves: n.discovery.Moves,
+		Log: log, Problem: mover.Problem, Court: judges, Hooks: n.config.Hooks,
+		Moves:    n.discovery.Moves,
+		Describe: func(s *wire.Status) { s.Leader, s.Voters = roles.owner.Leads(), uint64(roles.owner.Voters()) },
 	})
 	if err != nil {
 		return err
 	}
 	n.roles = roles
 	cosigner := &witness.Witness{Self: self, Key: n.key, Keeper: k, Store: n.store, Log: log}
-	if r.Owners().Has(self) {
+	if r.Members()[self].Owner {
 		roles.owner, err = owner.Start(owner.Config{Self: self, Host: n.host, Keeper: k, Store: n.store, Dir: n.dir, Log: log, Witness: cosigner})
 	}
 	go func() {
@@ -117,11 +112,15 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	})
 	roles.workers.Go(func() { roles.events.Run(n.ctx) })
 	n.host.Serve(swarm.EventsProtocol, roles.events.Serve)
+	mover.Access, mover.Movers, mover.Joiners = service, []handover.Mover{roles.events.CatchUp}, []handover.Mover{roles.owner.AwaitLog, service.AwaitProof}
+	n.host.Serve(swarm.CopyProtocol, mover.ServeCopy)
+	n.host.Serve(swarm.StepProtocol, mover.ServeStep)
 	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Share: roles.events.Join, Log: log}
 	roles.workers.Go(func() { n.stop(talk.Run(n.ctx)) })
 	if err := n.discovery.Join(k, service.Announce); err != nil {
 		return err
 	}
+	roles.workers.Go(func() { mover.Run(n.ctx) })
 	log.Info("serving", "address", n.Address(), "swarm", fmt.Sprintf("%.8x", r.Swarm()), "epoch", r.Epoch(), "owner", roles.owner != nil)
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"golang.org/x/time/rate"
 
 	"github.com/quorate/quorate/cmd/internal/cli"
 	"github.com/quorate/quorate/node"
@@ -32,7 +34,7 @@ func main() {
 	root := cli.Group("quorate", "Locks, secrets and files on machines that you do not fully trust",
 		a.put(), a.get(), a.ls(), a.rm(), a.history(), a.lock(), a.locks(), a.unlock(),
 		a.pub(), a.sub(), a.topic(), a.policy(),
-		a.id(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.status(), a.audit(), a.verify())
+		a.id(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.approve(), a.admin(), a.member(), a.reshare(), a.status(), a.audit(), a.verify())
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")
 	flags.DurationVar(&a.timeout, "timeout", 0, "bound on all waiting, such as 30s")
@@ -60,10 +62,20 @@ func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "quorate:", cli.Printable(fmt.Sprintf(format, args...)))
 }
 
+// sayProgress returns what tells a terminal, once a second at most, how long work is going.
+func sayProgress() func(string) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return nil
+	}
+	seldom := &rate.Sometimes{Interval: time.Second}
+	return func(text string) { seldom.Do(func() { say("%s", text) }) }
+}
+
 func (a *app) options() client.Options {
 	return client.Options{
 		Home: a.home, Peers: a.peers, Patience: max(a.timeout, client.DefaultPatience),
-		OnWarning: func(text string) { say("warning: %s", text) },
+		OnWarning:  func(text string) { say("warning: %s", text) },
+		OnProgress: sayProgress(),
 		OnWait: func(name, holder string) {
 			if holder == "" {
 				say("waiting for %q, while restarted nodes wait out their old leases", name)

@@ -39,11 +39,11 @@ func (a *app) init() *cobra.Command {
 				return cli.Usage("pass --recovery FILE: it receives the swarm key, for you to keep offline")
 			}
 			for _, arg := range args {
-				name, address, ok := strings.Cut(arg, "=")
-				if !ok {
-					return cli.Usage("%q is not NAME=ADDRESS: give each node a name, and the address that it printed", arg)
+				node, err := parseNode(arg)
+				if err != nil {
+					return err
 				}
-				founding.Nodes = append(founding.Nodes, client.NewNode{Name: name, Address: address})
+				founding.Nodes = append(founding.Nodes, node)
 			}
 			if err := a.run(func(ctx context.Context) error { return client.Init(ctx, a.options(), founding) }); err != nil {
 				return err

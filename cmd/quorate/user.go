@@ -12,23 +12,9 @@ import (
 	"github.com/quorate/quorate/node/client"
 )
 
-// amend changes the roster, and says so.
-func (a *app) amend(done string, change func(context.Context, *client.Client) error) error {
-	err := a.withClient(change)
-	if err == nil {
-		say("%s", done)
-	}
-	return err
-}
-
 func (a *app) user() *cobra.Command {
 	return cli.Group("user", "Add, remove and list users",
-		&cobra.Command{
-			Use: "add NAME ID", Short: "Add a user, with no tickets", Args: cli.Args(2, 2),
-			RunE: func(_ *cobra.Command, args []string) error {
-				return a.amend("added "+args[0], func(ctx context.Context, c *client.Client) error { return c.AddUser(ctx, args[0], args[1]) })
-			},
-		},
+		a.userAdd(),
 		&cobra.Command{
 			Use: "rm NAME", Short: "Remove a user and its tickets", Args: cli.Args(1, 1),
 			RunE: func(_ *cobra.Command, args []string) error {
@@ -47,6 +33,19 @@ func (a *app) user() *cobra.Command {
 				})
 			},
 		})
+}
+
+func (a *app) userAdd() *cobra.Command {
+	cmd := &cobra.Command{Use: "add NAME ID", Short: "Add a user, with no tickets", Args: cli.Args(2, 2), Example: "  quorate user add alice ID"}
+	admin := cmd.Flags().Bool("admin", false, "make the user an admin, even if it exists")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		add := (*client.Client).AddUser
+		if *admin {
+			add = (*client.Client).AddAdmin
+		}
+		return a.amend("added "+args[0], func(ctx context.Context, c *client.Client) error { return add(c, ctx, args[0], args[1]) })
+	}
+	return cmd
 }
 
 func userRow(u client.User) []string {

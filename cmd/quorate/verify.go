@@ -13,18 +13,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorate/quorate/cmd/internal/cli"
+	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/client"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/transparency"
 	"github.com/quorate/quorate/protocols/verdict"
 )
 
 // finding is what a file that passed has shown.
 type finding struct {
-	swarm string   // its id, in hex
-	lines []string // in plain words
-	json  any
+	charter *roster.Roster
+	lines   []string // in plain words
+	json    any
 }
 
 // verifiers check each kind of file, by its first line. They are given the whole file.
@@ -40,7 +42,7 @@ func (a *app) verify() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			f, err := verifyFile(args[0])
 			if err == nil {
-				err = a.checkSwarm(args[0], f.swarm)
+				err = a.checkSwarm(args[0], f.charter)
 			}
 			if err != nil {
 				return err
@@ -48,7 +50,7 @@ func (a *app) verify() *cobra.Command {
 			if a.json {
 				return report(a, each(f.json), "", nil)
 			}
-			return report(a, each(append(f.lines, "It is about swarm "+f.swarm+".")...), "", func(line string) []string { return []string{line} })
+			return report(a, each(append(f.lines, fmt.Sprintf("It is about swarm %x.", f.charter.Swarm()))...), "", func(line string) []string { return []string{line} })
 		},
 	}
 }
@@ -90,32 +92,37 @@ func verifyFile(path string) (finding, error) {
 
 // checkSwarm holds a file against the home's swarm, since anyone can found another
 // and sign what they like in it.
-func (a *app) checkSwarm(path, swarm string) error {
-	own, err := a.ownSwarm()
+func (a *app) checkSwarm(path string, charter *roster.Roster) error {
+	swarm, r, err := a.ownSwarm()
 	switch {
 	case errors.Is(err, home.ErrNoSwarm):
-		say("warning: there is no home with a swarm to compare with, so check that %s is the id you expect; `quorate status --json` shows it to its users", swarm)
-		return nil
-	case err == nil && own != swarm:
-		return fault.New(fault.ErrCorrupt, "%s is about swarm %s, and this home belongs to swarm %s: to check it anyway, pass --home with an empty folder", path, swarm, own)
+		say("warning: there is no home with a swarm to compare with, so check that %x is the id you expect; `quorate status --json` shows it to its users", charter.Swarm())
+	case err != nil:
+		return err
+	case swarm != charter.Swarm():
+		return fault.New(fault.ErrCorrupt, "%s is about swarm %x, and this home belongs to swarm %x: to check it anyway, pass --home with an empty folder", path, charter.Swarm(), swarm)
+	case r != nil && r.Contradicts(charter):
+		return fault.New(fault.ErrCorrupt, "%s rests on a change of the members that this swarm never made", path)
+	case len(charter.Charter()) > 0 && (r == nil || r.Epoch() < charter.Epoch()):
+		say("warning: it rests on changes of the members that this home has not seen; run `quorate status`, and check it again")
 	}
-	return err
+	return nil
 }
 
-func (a *app) ownSwarm() (string, error) {
+// ownSwarm returns no roster for a home that has only a token.
+func (a *app) ownSwarm() (swarm receipt.Hash, r *roster.Roster, err error) {
 	h, err := home.Find(a.home)
 	if err != nil {
-		return "", errors.Join(home.ErrNoSwarm, err)
+		return swarm, nil, errors.Join(home.ErrNoSwarm, err)
 	}
 	if h.Token() != "" {
 		invite, err := home.ParseToken(h.Token())
-		return fmt.Sprintf("%x", invite.Swarm), err
+		return invite.Swarm, nil, err
 	}
-	r, err := h.Roster()
-	if err != nil {
-		return "", err
+	if r, err = h.Roster(); err != nil {
+		return swarm, nil, err
 	}
-	return fmt.Sprintf("%x", r.Swarm()), nil
+	return r.Swarm(), r, nil
 }
 
 func logFinding(verify func(io.Reader) (client.Evidence, error)) func(io.Reader) (finding, error) {
@@ -125,7 +132,7 @@ func logFinding(verify func(io.Reader) (client.Evidence, error)) func(io.Reader)
 		if e.First == e.Last {
 			entries = fmt.Sprintf("entry %d is", e.First)
 		}
-		return finding{swarm: e.Swarm, json: e, lines: []string{
+		return finding{charter: e.Charter, json: e, lines: []string{
 			fmt.Sprintf("The %s is sound: %s in the audit log. Journal records: %d. Roster changes: %d.", e.Kind, entries, e.Records, e.Changes),
 			fmt.Sprintf("Its checkpoint has %d entries, and was cosigned by %s.", e.Size, strings.Join(e.Witnesses, ", ")),
 		}}, err
@@ -138,7 +145,7 @@ func verdictFinding(r io.Reader) (finding, error) {
 		return finding{}, err
 	}
 	v, err := client.VerifyVerdict(file)
-	return finding{swarm: v.Swarm, json: v, lines: []string{
+	return finding{charter: v.Charter, json: v, lines: []string{
 		fmt.Sprintf("The verdict holds: node %s is convicted of %s, by its own signatures.", v.Node, v.Kind),
 		v.Explanation, "That was at " + stamp(v.Time) + ", by its clock.",
 	}}, err

@@ -28,6 +28,7 @@ const (
 	purposeSwarmKey     purpose = "quorate/threshold/v1 swarm key"
 	purposeCoefficient  purpose = "quorate/threshold/v1 coefficient"
 	purposeResharing    purpose = "quorate/threshold/v1 resharing coefficient"
+	purposeSubShare     purpose = "quorate/threshold/v1 sub-share"
 	purposeEphemeral    purpose = "quorate/threshold/v1 ephemeral key"
 	purposeWrap         purpose = "quorate/threshold/v1 wrapping key"
 	purposeNonce        purpose = "quorate/threshold/v1 proof nonce"

@@ -37,12 +37,16 @@ type batch struct {
 	writes     *writes
 	checkpoint *wire.Checkpoint
 	recorded   chan struct{}
+	last       bool // of its incarnation
 }
 
 // takeBatch needs the mutex.
 func (s *Service) takeBatch(checkpoint bool) batch {
-	b := batch{out: s.core.Take(), writes: s.disk.take(), recorded: s.recorded}
-	s.recorded = nil
+	b := batch{out: s.core.Take(), writes: s.disk.take(), recorded: s.recorded, last: s.reopen && !s.stopped}
+	if s.recorded, s.reopen = nil, false; b.last {
+		s.core.Reopen()
+		s.wake.Ring()
+	}
 	if checkpoint || s.committer.replay <= 0 {
 		b.checkpoint = s.core.Checkpoint()
 	}
@@ -192,6 +196,9 @@ func (s *Service) commit(ctx context.Context, b batch) error {
 		close(b.recorded)
 	}
 	s.deliver(deliveries)
+	if b.last {
+		c.writer = s.newIncarnation()
+	}
 	return nil
 }
 

@@ -155,11 +155,15 @@ func (d *disk) SetObject(name string, o *wire.Object) {
 }
 
 func (d *disk) Objects(prefix, after string, visit func(string, *wire.Object) bool) {
-	d.fail(d.store.Scan(objectKey(prefix), objectKey(after+"\x00"), func(key, value []byte) (bool, error) {
+	d.fail(scanObjects(d.store, prefix, after, visit))
+}
+
+func scanObjects(s *store.Store, prefix, after string, visit func(string, *wire.Object) bool) error {
+	return s.Scan(objectKey(prefix), objectKey(after+"\x00"), func(key, value []byte) (bool, error) {
 		o := new(wire.Object)
 		err := o.UnmarshalVT(value)
 		return err == nil && visit(string(key[1:]), o), err
-	}))
+	})
 }
 
 func (d *disk) Copy(name string, version *wire.Mark) *wire.Copy {

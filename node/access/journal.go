@@ -130,6 +130,18 @@ func (j *Journal) Last() journal.Sealed {
 	return j.last
 }
 
+func (j *Journal) end() uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.next
+}
+
+func (j *Journal) provenTo(end uint64) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.proven >= end
+}
+
 // Backlog returns the bytes that are not yet in the audit log. An owner's word
 // counts for that only while its proofs are not overdue.
 func (j *Journal) Backlog() int64 {

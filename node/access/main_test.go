@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
@@ -59,8 +60,8 @@ func (m *machine) start() {
 	k, err := keeper.Found(disk, m.swarm.Roster)
 	check(t, err)
 	s, err := Start(Config{
-		Key: m.swarm.Nodes[0], Share: m.swarm.Shares[0], Keeper: k, Checker: journal.NewChecker(k.Roster()), Store: disk,
-		BlobsPath: filepath.Join(m.dir, "blobs"), Log: slog.New(slog.DiscardHandler), Leader: func() bool { return false },
+		Key: m.swarm.Nodes[0], Share: func(*roster.Roster) *threshold.KeyShare { return m.swarm.Shares[0] }, Keeper: k, Checker: journal.NewChecker(k.Roster()), Store: disk,
+		BlobsPath: filepath.Join(m.dir, "blobs"), Log: slog.New(slog.DiscardHandler),
 	})
 	check(t, err)
 	m.host, err = swarm.Listen(s.Key, []string{"/ip4/127.0.0.1/tcp/0"})

@@ -12,25 +12,34 @@ import (
 // returns nil they are in the store, so whatever is written after them and synced
 // cannot outlive them. Ctx must end when the node stops.
 func (s *Service) Record(ctx context.Context, replies []*wire.Reply) error {
-	var written chan struct{}
-	err := errors.New("the node is stopping")
-	s.input(func() {
+	return s.written(ctx, func() error {
 		if problem := s.problem(); problem != "" {
-			err = errors.New(problem)
-			return
+			return errors.New(problem)
 		}
-		if s.core.Record(clock.Now(), replies); s.recorded == nil {
+		s.core.Record(clock.Now(), replies)
+		return nil
+	})
+}
+
+var errStopped = errors.New("the node is stopping")
+
+// written runs f on the core and, unless that fails, waits until its output is written.
+func (s *Service) written(ctx context.Context, f func() error) error {
+	var written chan struct{}
+	err := errStopped
+	s.input(func() {
+		if err = f(); err == nil && s.recorded == nil {
 			s.recorded = make(chan struct{})
 		}
 		written = s.recorded
 	})
-	if written == nil {
+	if err != nil {
 		return err
 	}
 	select {
 	case <-written:
 		return nil
 	case <-ctx.Done():
-		return err
+		return ctx.Err()
 	}
 }

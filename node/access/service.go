@@ -31,18 +31,21 @@ import (
 
 // Config is what a service needs.
 type Config struct {
-	Self      quorum.Node
-	Key       receipt.Key
-	Share     *threshold.KeyShare
+	Self quorum.Node
+	Key  receipt.Key
+	// Share returns the node's share of the swarm key under a roster, or nil.
+	Share     func(*roster.Roster) *threshold.KeyShare
 	Keeper    *keeper.Keeper
 	Checker   *journal.Checker
 	Store     *store.Store
 	BlobsPath string
 	Log       *slog.Logger
-	// Leader reports whether the node leads the owners.
-	Leader func() bool
-	Court  Court
-	Hooks  Hooks
+	// Describe, if set, adds what other roles know to a status.
+	Describe func(*wire.Status)
+	// Problem, if set, says why the node must answer nobody, if it must.
+	Problem func() string
+	Court   Court
+	Hooks   Hooks
 	// Moves, if set, returns the locations that clients need besides the roster. It
 	// returns the same pointer until they change.
 	Moves func() *wire.Locations
@@ -77,6 +80,7 @@ type Service struct {
 	strangers *rate.Limiter
 	wake      wake.Bell // tells the committer to look
 	diskFull  atomic.Pointer[string]
+	noShare   atomic.Bool
 	committer committer // only Start and Run touch it
 
 	mu       sync.Mutex
@@ -84,6 +88,7 @@ type Service struct {
 	core     *access.Core
 	disk     *disk
 	sessions map[journal.Session]*session
+	reopen   bool // the next batch ends the incarnation
 	stopped  bool
 	recorded chan struct{} // if somebody waits for the pending output; closed once that is written
 }
@@ -103,7 +108,7 @@ func Start(config Config) (*Service, error) {
 	if err := s.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("recover: %w", err), s.disk.blobs.Close())
 	}
-	s.Keeper.Watch(func(r *roster.Roster) { s.input(func() { s.core.SetRoster(clock.Now(), r) }) })
+	s.Keeper.Watch(s.setRoster)
 	if s.Hooks.Started != nil {
 		s.Hooks.Started(s)
 	}
@@ -131,15 +136,44 @@ func (s *Service) recover() error {
 	r := s.Keeper.Roster()
 	var quiet time.Duration
 	s.core, quiet = access.Start(access.Config{
-		Roster: r, Checker: s.Checker, Share: s.Share, Disk: s.disk, Rand: rand.Reader, Tamper: s.Hooks.Reply,
+		Roster: r, Checker: s.Checker, Share: s.Share(r), Disk: s.disk, Rand: rand.Reader, Tamper: s.Hooks.Reply,
 	}, clock.Now(), boot, stored)
 	if quiet > 0 {
 		s.Log.Warn("the machine went down without warning, so this node grants nothing until its old leases are over", "wait", quiet.Round(time.Millisecond))
 	}
-	var incarnation [8]byte
-	rand.Read(incarnation[:])
-	s.committer.writer = journal.NewWriter(r.Notary(), s.Key, s.Self, binary.BigEndian.Uint64(incarnation[:]))
+	s.committer.writer = s.newIncarnation()
+	s.noShare.Store(s.core.Share == nil)
 	return s.commit(context.Background(), s.takeBatch(true))
+}
+
+func (s *Service) newIncarnation() *journal.Writer {
+	var id [8]byte
+	rand.Read(id[:])
+	return journal.NewWriter(s.Keeper.Roster().Notary(), s.Key, s.Self, binary.BigEndian.Uint64(id[:]))
+}
+
+// setRoster runs before the keeper has the roster in force.
+func (s *Service) setRoster(r *roster.Roster) {
+	was := s.Keeper.Roster()
+	reshared := r.Sharing().Epoch != was.Sharing().Epoch || r.Changing() != was.Changing()
+	var share *threshold.KeyShare
+	if reshared {
+		share = s.Share(r)
+		s.noShare.Store(share == nil)
+	}
+	s.input(func() {
+		if s.core.SetRoster(clock.Now(), r); reshared {
+			s.core.SetShare(share)
+		}
+		s.reopen = s.reopen || r.Quorums().Old != was.Quorums().Old // it may have other auditors
+	})
+}
+
+// awaitRoom needs the mutex.
+func (s *Service) awaitRoom() {
+	for s.full() && !s.stopped && s.diskFull.Load() == nil {
+		s.room.Wait()
+	}
 }
 
 // input runs f on the core, unless the service has stopped, and wakes the committer.
@@ -153,7 +187,12 @@ func (s *Service) input(f func()) {
 }
 
 // Observe moves the node's counter to a value that an honest node has reached.
-func (s *Service) Observe(counter uint64) { s.input(func() { s.core.Observe(clock.Now(), counter) }) }
+// A node that has left adds nothing more to its journal.
+func (s *Service) Observe(counter uint64) {
+	if s.Keeper.Roster().Quorums().All().Has(s.Self) {
+		s.input(func() { s.core.Observe(clock.Now(), counter) })
+	}
+}
 
 // problem says why the node must refuse work, if it must: it never acts off the record.
 func (s *Service) problem() string {
@@ -162,6 +201,9 @@ func (s *Service) problem() string {
 	}
 	if s.Journal.Backlog() >= maxBacklog {
 		return fmt.Sprintf("its journal has reached the limit of %d MiB, because the owner nodes are not taking it", maxBacklog>>20)
+	}
+	if s.Problem != nil {
+		return s.Problem()
 	}
 	return ""
 }

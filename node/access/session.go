@@ -52,7 +52,7 @@ func (c *session) send(r *roster.Roster, frame *wire.NodeFrame) {
 		c.queue.Push(swarm.Frame(&wire.NodeFrame{Changes: r.Since(0)[:1]}))
 		c.epoch = 1
 	}
-	for c.epoch < r.Epoch() && r.User(c.Key) != nil {
+	for c.epoch < r.Epoch() && (r.User(c.Key) != nil || r.IsRecovery(c.Key)) {
 		page := r.Page(c.epoch)
 		c.queue.Push(swarm.Frame(&wire.NodeFrame{Changes: page}))
 		c.epoch += roster.Epoch(len(page))
@@ -98,8 +98,11 @@ func (s *Service) sendStatus(c *session, ping uint64) {
 	r := s.Keeper.Roster()
 	hash := r.Hash()
 	status := &wire.Status{
-		Ping: ping, Epoch: uint64(r.Epoch()), Roster: hash[:], Problem: s.problem(), Leader: s.Leader(),
+		Ping: ping, Epoch: uint64(r.Epoch()), Roster: hash[:], Problem: s.problem(), NoShare: s.noShare.Load(),
 		Position: journal.PositionOf(s.Journal.Last().Head), Backlog: uint64(s.Journal.Backlog()),
+	}
+	if s.Describe != nil {
+		s.Describe(status)
 	}
 	if s.Court != nil && r.User(c.Key) != nil {
 		s.Court.Describe(status)
@@ -217,10 +220,7 @@ func (s *Service) handle(c *session, receiver *journal.Receiver, frame *wire.Cli
 	}
 	err = errors.New("the node is not taking requests on this stream")
 	s.input(func() {
-		for s.full() && !s.stopped && s.problem() == "" {
-			s.room.Wait()
-		}
-		if s.problem() != "" {
+		if s.awaitRoom(); s.problem() != "" {
 			s.sendStatus(c, 0)
 		} else if !s.stopped && s.sessions[c.Session] == c {
 			s.core.Receive(clock.Now(), c.Client, frame.Envelope, messages)

@@ -68,6 +68,8 @@ type Options struct {
 	// OnWarning, if set, is told of trouble that an operation got around, such as a
 	// node that lied.
 	OnWarning func(text string)
+	// OnProgress, if set, is told how far a change of members has come.
+	OnProgress func(text string)
 }
 
 func (o Options) patience() time.Duration { return cmp.Or(o.Patience, DefaultPatience) }
@@ -118,14 +120,21 @@ func Open(ctx context.Context, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return open(ctx, options, h, key)
+}
+
+func open(ctx context.Context, options Options, h home.Home, key receipt.Key) (*Client, error) {
 	connection := home.NewKey()
 	dialer, err := newDialer(options, connection)
 	if err != nil {
 		return nil, err
 	}
 	r, err := h.Roster()
-	if h.Token() != "" {
-		r, err = fetchGenesis(ctx, dialer, key, connection.Public(), h.Token(), options.patience())
+	if token := h.Token(); token != "" || err == nil && h.Invite() != "" {
+		var whole bool
+		if r, whole, err = takeInvite(ctx, options, h, dialer, key, connection.Public(), r, cmp.Or(token, h.Invite())); err == nil && !whole {
+			err = errStranger
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, dialer.Close())

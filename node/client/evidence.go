@@ -27,12 +27,14 @@ type Evidence struct {
 	Size      int64    `json:"size"`
 	Root      string   `json:"root"`
 	Witnesses []string `json:"witnesses"`
+	// Charter is as in a [Verdict].
+	Charter *roster.Roster `json:"-"`
 }
 
 func newEvidence(kind string, r *roster.Roster, c transparency.Checkpoint, first, last int64) Evidence {
 	return Evidence{
 		Kind: kind, Swarm: fmt.Sprintf("%x", r.Swarm()), First: first, Last: last,
-		Size: c.N, Root: c.Hash.String(), Witnesses: r.NodeNames(c.Witnesses),
+		Size: c.N, Root: c.Hash.String(), Witnesses: r.NodeNames(c.Witnesses), Charter: r,
 	}
 }
 

@@ -91,6 +91,8 @@ func Init(ctx context.Context, options Options, f Founding) error {
 		return fault.New(ErrInvalid, "%s exists, and is not from an unfinished init of this very swarm: choose another path for the recovery file", f.RecoveryFile)
 	case joined != nil && joined.Swarm() != r.Swarm():
 		return taken(h)
+	case joined != nil && joined.Epoch() > 1:
+		return nil // a node that is empty by now has lost its data, and must catch up
 	}
 
 	dialer, err := newDialer(options, home.NewKey())

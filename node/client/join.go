@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -59,7 +60,7 @@ func taken(h home.Home) error {
 
 // Join makes the home part of the swarm that a token from [Client.Invite] names. It
 // makes an identity if there is none. An admin must still add that as a user. A home
-// that has joined already takes only the token's newer addresses.
+// that has joined already takes only the token's newer nodes and addresses.
 func Join(ctx context.Context, options Options, token string) error {
 	invite, err := home.ParseToken(token)
 	if err != nil {
@@ -77,10 +78,8 @@ func Join(ctx context.Context, options Options, token string) error {
 	if err != nil {
 		return err
 	}
-	if r == nil {
-		if r, err = fetchGenesis(ctx, dialer, key, connection.Public(), token, options.patience()); err == nil {
-			err = h.SaveRoster(r)
-		}
+	if r == nil || !invite.KnownTo(r) {
+		r, _, err = takeInvite(ctx, options, h, dialer, key, connection.Public(), r, token)
 	}
 	if err == nil && len(invite.Locations) > 0 {
 		dialer.Recall(r.Notary(), slices.Concat(invite.Locations, h.Locations()))
@@ -89,35 +88,59 @@ func Join(ctx context.Context, options Options, token string) error {
 	return errors.Join(err, dialer.Close())
 }
 
-// fetchGenesis takes the genesis from whichever node answers first. The token holds
-// its hash, so that node need not be honest.
-func fetchGenesis(ctx context.Context, dialer *swarm.Dialer, key receipt.Key, connection receipt.PublicKey, token string, patience time.Duration) (*roster.Roster, error) {
+var errStranger = fault.New(ErrDenied, "denied: this identity is not a user of the swarm; give the output of `quorate id` to an admin, for `quorate user add`")
+
+// takeInvite brings a roster, which may be nil, far enough to know the nodes that a token
+// names, and has the home keep it. Whole is false if those show it only to a user: the home
+// then keeps the token too.
+func takeInvite(ctx context.Context, options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, connection receipt.PublicKey, r *roster.Roster, token string) (_ *roster.Roster, whole bool, err error) {
 	invite, err := home.ParseToken(token)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	notary := receipt.Notary{Scheme: receipt.Ed25519{}, Swarm: invite.Swarm}
 	dialer.ActFor(notary, key)
 	dialer.Recall(notary, invite.Locations)
-	hello := journal.NewSender(notary, key, connection).Hello(0)
+	if r == nil || !invite.KnownTo(r) {
+		if r, err = fetchRoster(ctx, dialer, invite, r, journal.NewSender(notary, key, connection), options.patience()); err != nil {
+			return nil, false, err
+		}
+	}
+	if whole = invite.KnownTo(r); h.Token() != "" {
+		return r, whole, nil
+	} else if whole {
+		token = ""
+	}
+	return r, whole, errors.Join(h.SaveRoster(r), h.SaveInvite(token))
+}
+
+// fetchRoster takes the roster from whichever node first gives enough of it. The token holds
+// the hash of its genesis, so that node need not be honest. It settles for less once an
+// honest one has withheld the rest.
+func fetchRoster(ctx context.Context, dialer *swarm.Dialer, invite home.Invite, have *roster.Roster, sender *journal.Sender, patience time.Duration) (found *roster.Roster, _ error) {
 	asking, stop := context.WithTimeout(ctx, patience)
 	defer stop()
-	found := make([]*roster.Roster, len(invite.Members))
+	var mu sync.Mutex
+	var withholding quorum.Set
 	reasons := make([]string, len(invite.Members))
 	var askers sync.WaitGroup
 	for i, m := range invite.Members {
 		askers.Go(func() {
 			for reasons[i] = m.Name + " (no answer)"; ; {
-				r, err := askGenesis(asking, dialer, m, hello)
-				if err == nil && r.Swarm() != invite.Swarm {
-					err = problem("it belongs to another swarm")
+				r, withheld, err := askRoster(asking, dialer, m, invite.Swarm, have, sender)
+				mu.Lock()
+				if withheld {
+					withholding |= quorum.Only(quorum.Node(i))
 				}
-				if err == nil {
-					found[i] = r
-					stop()
-				} else if asking.Err() == nil {
+				switch {
+				case err != nil && asking.Err() == nil:
 					reasons[i] = fmt.Sprintf("%s (%s)", m.Name, describe(err))
+				case err != nil:
+				case invite.KnownTo(r), found == nil && withholding.Len() > quorum.First(len(invite.Members)).F():
+					found = r
+					stop()
 				}
+				mu.Unlock()
 				if pause(asking, maxRedial) != nil {
 					return
 				}
@@ -125,8 +148,8 @@ func fetchGenesis(ctx context.Context, dialer *swarm.Dialer, key receipt.Key, co
 		})
 	}
 	askers.Wait()
-	if i := slices.IndexFunc(found, func(r *roster.Roster) bool { return r != nil }); i >= 0 {
-		return found[i], nil
+	if found != nil {
+		return found, nil
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil, ctx.Err()
@@ -134,22 +157,46 @@ func fetchGenesis(ctx context.Context, dialer *swarm.Dialer, key receipt.Key, co
 	return nil, fault.Because(ErrNoQuorum, "no node of that swarm answers: "+strings.Join(reasons, ", ")+"; check that they run, and the token", ctx.Err())
 }
 
-func askGenesis(ctx context.Context, dialer *swarm.Dialer, m roster.Member, hello *wire.Hello) (*roster.Roster, error) {
+// greet opens an access stream apart from any link.
+func greet(ctx context.Context, dialer *swarm.Dialer, m roster.Member, hello *wire.Hello) (*swarm.Stream, error) {
 	stream, err := dialer.Open(ctx, m, swarm.AccessProtocol)
 	if err != nil {
 		return nil, err
 	}
+	if err := stream.Send(&wire.ClientFrame{Hello: hello}); err != nil {
+		stream.Reset()
+		return nil, err
+	}
+	return stream, nil
+}
+
+// askRoster extends a roster, which may be nil, by what a node sends ahead of its status.
+func askRoster(ctx context.Context, dialer *swarm.Dialer, m roster.Member, swarmID receipt.Hash, r *roster.Roster, sender *journal.Sender) (_ *roster.Roster, withheld bool, err error) {
+	var epoch roster.Epoch
+	if r != nil {
+		epoch = r.Epoch()
+	}
+	stream, err := greet(ctx, dialer, m, sender.Hello(uint64(epoch)))
+	if err != nil {
+		return nil, false, err
+	}
 	defer stream.Reset()
 	defer stream.Bind(ctx)()
-	if err := stream.Send(&wire.ClientFrame{Hello: hello}); err != nil {
-		return nil, err
+	for err == nil {
+		var frame wire.NodeFrame
+		switch err = stream.Receive(&frame, wire.MaxFrame); {
+		case err != nil:
+		case r != nil && frame.Status != nil:
+			return r, frame.Status.Epoch > uint64(r.Epoch()), nil
+		case r != nil:
+			r, err = r.Extend(frame.Changes...)
+		case len(frame.Changes) == 0:
+			err = problem(frame.Status.GetProblem())
+		case roster.HashOf(frame.Changes[0]) != swarmID:
+			err = problem("it belongs to another swarm")
+		default:
+			r, err = roster.Found(receipt.Ed25519{}, frame.Changes[0])
+		}
 	}
-	var frame wire.NodeFrame
-	if err := stream.Receive(&frame, wire.MaxFrame); err != nil {
-		return nil, err
-	}
-	if len(frame.Changes) == 0 {
-		return nil, problem(frame.Status.GetProblem())
-	}
-	return roster.Found(receipt.Ed25519{}, frame.Changes[0])
+	return nil, false, err
 }

@@ -32,9 +32,12 @@ func (c *Client) owners(answers survey) (nodes []quorum.Node) {
 // Until then, what try returns is only the reason to give.
 func (c *Client) withOwners(ctx context.Context, grace time.Duration, try func(survey) (done bool, err error)) error {
 	for start := time.Now(); ; grace = max(grace, retryEvery) {
-		answers, err := c.ping(ctx, grace, anyStatus)
+		answers, err := c.pingUnder(ctx, oldMembers, grace, anyStatus)
 		if err != nil {
 			return err
+		}
+		if c.withheld(answers) {
+			return errStranger
 		}
 		done, err := try(answers)
 		if done {
@@ -49,6 +52,13 @@ func (c *Client) withOwners(ctx context.Context, grace time.Duration, try func(s
 			return fault.Because(ErrNoQuorum, text, cause)
 		}
 	}
+}
+
+// withheld reports whether the nodes have a later roster than they show the client, as they
+// do once its user is removed.
+func (c *Client) withheld(answers survey) bool {
+	r := c.roster.Load()
+	return r.Quorums().HasHonest(answers.nodes(func(s *wire.Status) bool { return s.Epoch > uint64(r.Epoch()) }))
 }
 
 var errNoLeader = errors.New("they have no leader")

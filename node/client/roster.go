@@ -29,14 +29,21 @@ type Ticket struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
+// asUser returns a fresh roster, which only a user is shown.
+func (c *Client) asUser(ctx context.Context) (*roster.Roster, error) {
+	answers, err := c.pingUnder(ctx, oldMembers, 0, anyStatus)
+	r := c.roster.Load()
+	if err == nil && (r.User(c.caller.Key.Public()) == nil || c.withheld(answers)) {
+		err = errStranger
+	}
+	return r, err
+}
+
 // Users lists the users by name, with the tickets that have not expired.
 func (c *Client) Users(ctx context.Context) ([]User, error) {
-	if err := c.refresh(ctx); err != nil {
+	r, err := c.asUser(ctx)
+	if err != nil {
 		return nil, err
-	}
-	r := c.roster.Load()
-	if r.User(c.caller.Key.Public()) == nil {
-		return nil, fault.New(ErrDenied, "denied: only a user of the swarm may see its users; give the output of `quorate id` to an admin")
 	}
 	var users []User
 	for _, u := range r.Users() {
@@ -54,13 +61,18 @@ func (c *Client) Users(ctx context.Context) ([]User, error) {
 }
 
 // AddUser adds a user without tickets. Like every change to the roster it takes an
-// admin, and returns once a quorum has stored it.
+// admin, and returns once a quorum has stored it. If it takes more admins than one, the
+// change is only proposed, and the error is a [*Proposal].
 func (c *Client) AddUser(ctx context.Context, name, id string) error {
+	return c.addUser(ctx, name, id, false)
+}
+
+func (c *Client) addUser(ctx context.Context, name, id string, admin bool) error {
 	key, err := swarm.ParseID(id)
 	if err != nil {
 		return err
 	}
-	return c.amend(ctx, &wire.Change{Kind: &wire.Change_AddUser{AddUser: &wire.User{Name: name, Key: key[:]}}}, nil)
+	return c.amend(ctx, &wire.Change{Kind: &wire.Change_AddUser{AddUser: &wire.User{Name: name, Key: key[:], Admin: admin}}}, nil)
 }
 
 // RemoveUser removes a user and its tickets. What it wrote stays valid.
@@ -127,7 +139,10 @@ func (c *Client) amend(ctx context.Context, change *wire.Change, check func(*ros
 		// Until another change has taken its place, the one signed may yet be ordered.
 		if next == nil || r.Epoch() >= next.Epoch() {
 			var err error
-			signed = r.Sign(c.caller.Key, change, clock.Now().Wall)
+			if p, ok := waiting(r, change); ok && r.NeedsApproval(change) && r.IsAdmin(c.caller.Key.Public()) {
+				return true, proposalOf(r, p)
+			}
+			signed = c.signChange(r, change)
 			if next, err = r.Extend(signed); err == nil && check != nil {
 				err = check(r)
 			}
@@ -148,12 +163,24 @@ func (c *Client) amend(ctx context.Context, change *wire.Change, check func(*ros
 	if err != nil {
 		return err
 	}
-	_, err = c.ping(ctx, 0, func(s *wire.Status) bool {
+	_, err = c.pingUnder(ctx, oldMembers, 0, func(s *wire.Status) bool {
 		epoch := roster.Epoch(s.Epoch)
 		return epoch >= next.Epoch() && c.roster.Load().Passed(epoch, s.Roster)
 	})
 	if err != nil {
 		return fault.Because(err, "the change is ordered, but not known to be in force: "+err.Error(), nil)
 	}
+	if proposals := next.Proposals(); len(proposals) > 0 && proposals[len(proposals)-1].Epoch == next.Epoch() {
+		return proposalOf(next, proposals[len(proposals)-1])
+	}
 	return nil
+}
+
+// signChange makes a change the next link, or proposes it if that takes more admins.
+func (c *Client) signChange(r *roster.Roster, change *wire.Change) *wire.SignedChange {
+	link := &wire.Change{Kind: change.Kind}
+	if r.NeedsApproval(link) {
+		link.Kind = &wire.Change_Propose{Propose: wire.Encode(link)}
+	}
+	return r.Sign(c.caller.Key, link, clock.Now().Wall)
 }

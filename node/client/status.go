@@ -86,7 +86,7 @@ func (c *Client) pingUnder(ctx context.Context, system func(*roster.Roster) quor
 
 // refresh brings the roster up to every change that was acknowledged before.
 func (c *Client) refresh(ctx context.Context) error {
-	_, err := c.ping(ctx, 0, anyStatus)
+	_, err := c.pingUnder(ctx, oldMembers, 0, anyStatus)
 	return err
 }
 
@@ -155,6 +155,8 @@ func (c *Client) report(answers survey) Status {
 			warn("node %s is missing: %s", m.Name, node.Problem)
 		case epoch <= r.Epoch() && !r.Passed(epoch, a.Roster):
 			warn("node %s has a different roster", m.Name)
+		case a.NoShare && r.Sharing().Holders.Has(n):
+			warn("node %s has no share of the swarm key; run `quorate reshare`", m.Name)
 		case node.Backlog >= worryingBacklog:
 			warn("node %s has %d MiB of its journal waiting for the audit log", m.Name, node.Backlog>>20)
 		case node.Unaudited >= worryingEntries:
@@ -164,6 +166,9 @@ func (c *Client) report(answers survey) Status {
 	}
 	s.Convictions, s.Suspicions = standing(r, answers)
 	s.Up = (answers.nodes(anyStatus) & quorums.All()).Len()
+	if r.Changing() != 0 {
+		warn("a change of members or a resharing is not over; finish it with `quorate reshare`, or see `quorate member cancel`")
+	}
 	if answers.nodes((*wire.Status).GetLeader) == 0 {
 		warn("the owner nodes have no leader, so the roster cannot change and the audit log waits")
 	}

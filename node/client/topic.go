@@ -8,7 +8,6 @@ import (
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/policy"
-	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -85,16 +84,4 @@ func (c *Client) Topics(ctx context.Context) (topics []Topic, err error) {
 		topics = append(topics, topic)
 	}
 	return topics, nil
-}
-
-// asUser returns the latest roster, which only a user is shown.
-func (c *Client) asUser(ctx context.Context) (*roster.Roster, error) {
-	if err := c.refresh(ctx); err != nil {
-		return nil, err
-	}
-	r := c.roster.Load()
-	if r.User(c.caller.Key.Public()) == nil {
-		return nil, fault.New(ErrDenied, "denied: this identity is not a user of the swarm; give the output of `quorate id` to an admin, for `quorate user add`")
-	}
-	return r, nil
 }

@@ -67,6 +67,9 @@ type Verdict struct {
 	Swarm       string `json:"swarm"`
 	// File is the evidence, for [VerifyVerdict].
 	File []byte `json:"-"`
+	// Charter is what the file says of the nodes. Hold it against your own roster, with
+	// [roster.Roster.Contradicts].
+	Charter *roster.Roster `json:"-"`
 }
 
 // VerifyVerdict checks a verdict file with no network, and fails with [ErrCorrupt]
@@ -79,7 +82,7 @@ func VerifyVerdict(file []byte) (Verdict, error) {
 	node := r.Members()[f.Node].Name
 	return Verdict{
 		Node: node, Kind: string(f.Kind), Time: time.UnixMicro(f.Wall).UTC(),
-		Explanation: fmt.Sprintf("Node %s %s.", node, f.Lie), Swarm: fmt.Sprintf("%x", r.Swarm()), File: file,
+		Explanation: fmt.Sprintf("Node %s %s.", node, f.Lie), Swarm: fmt.Sprintf("%x", r.Swarm()), File: file, Charter: r,
 	}, nil
 }
 
@@ -120,7 +123,7 @@ func (c *Client) verdictsOf(ctx context.Context, m roster.Member) (list []Verdic
 		err = part.UnmarshalVT(o.Body)
 		if file = append(file, part.Data...); err == nil && (part.Last || len(file) > verdict.MaxFile) {
 			var v Verdict
-			if v, err = VerifyVerdict(file); err == nil && (v.Swarm != c.Swarm() || slices.ContainsFunc(list, func(o Verdict) bool { return o.Node == v.Node && o.Kind == v.Kind })) {
+			if v, err = VerifyVerdict(file); err == nil && (v.Swarm != c.Swarm() || c.roster.Load().Contradicts(v.Charter) || slices.ContainsFunc(list, func(o Verdict) bool { return o.Node == v.Node && o.Kind == v.Kind })) {
 				err = errors.New("it sent a verdict twice, or one of another swarm")
 			}
 			if file = nil; err == nil {

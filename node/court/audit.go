@@ -7,6 +7,8 @@ import (
 
 	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/verdict"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -18,6 +20,7 @@ var progressKey = []byte("ap")
 
 // Log is the audit log of an owner.
 type Log interface {
+	Roster() *roster.Roster
 	Applied() (index uint64, moved <-chan struct{})
 	Scan(first, last uint64, visit func(index uint64, s *wire.Shipment) error) error
 }
@@ -27,6 +30,7 @@ type audit struct {
 	*Court
 	log          Log
 	auditors     []*verdict.Auditor
+	assigned     quorum.Set // their nodes
 	index, saved uint64
 }
 
@@ -43,22 +47,20 @@ func (c *Court) Audit(ctx context.Context, log Log) {
 		c.Log.Warn("the audit starts over, because its progress cannot be read", "error", err)
 		progress.Reset()
 	}
-	r := c.Keeper.Roster()
-	for n := range r.Quorums().All().Nodes() {
-		if verdict.Auditors(r, n).Has(c.Self) {
-			a.auditors = append(a.auditors, verdict.NewAuditor(r, c.Checker, n, progress.Runs, a.recall))
-		}
-	}
-	if a.index, a.saved = progress.Index, progress.Index; len(a.auditors) == 0 {
-		return
-	}
+	a.index, a.saved = progress.Index, progress.Index
+	a.assign(progress.Runs)
 	defer a.save()
 	ticker := time.NewTicker(saveEvery)
 	defer ticker.Stop()
 	for {
 		// One entry at a time, so that a long backlog holds up nothing else.
 		last, moved := log.Applied()
-		if a.index < last {
+		for _, auditor := range a.assign(nil) {
+			auditor.TakeOver(clock.Now().Mono)
+		}
+		if len(a.auditors) == 0 {
+			a.index = last
+		} else if a.index < last {
 			a.readNext()
 			moved = atOnce
 		}
@@ -75,6 +77,18 @@ func (c *Court) Audit(ctx context.Context, log Log) {
 	}
 }
 
+// assign adds, and returns, an auditor for each node that has become this owner's to audit.
+// None is dropped while the owner runs, so no part of a journal falls between two.
+func (a *audit) assign(runs []*wire.Run) []*verdict.Auditor {
+	r, had := a.log.Roster(), len(a.auditors)
+	for n := range (r.Quorums().All() &^ a.assigned).Nodes() {
+		if verdict.Auditors(r, n).Has(a.Self) {
+			a.auditors, a.assigned = append(a.auditors, verdict.NewAuditor(r, a.Checker, n, runs, a.recall)), a.assigned|quorum.Only(n)
+		}
+	}
+	return a.auditors[had:]
+}
+
 // atOnce is always ready.
 var atOnce = func() chan struct{} {
 	c := make(chan struct{})
@@ -86,7 +100,7 @@ func (a *audit) readNext() {
 	a.index++
 	err := a.log.Scan(a.index, a.index, func(index uint64, s *wire.Shipment) error {
 		for _, auditor := range a.auditors {
-			auditor.SetRoster(a.Keeper.Roster())
+			auditor.SetRoster(a.log.Roster())
 			a.convict(auditor.Read(clock.Now().Mono, index, s))
 		}
 		return nil

@@ -83,6 +83,8 @@ func (c *Court) check(file []byte) (verdict.Finding, error) {
 	r, finding, err := verdict.Open(receipt.Ed25519{}, file)
 	if err == nil && r.Swarm() != c.Keeper.Roster().Swarm() {
 		err = errors.New("the verdict is about another swarm")
+	} else if own := c.Keeper.Roster(); err == nil && (own.Contradicts(r) || r.Epoch() > own.Epoch()) {
+		err = errors.New("the verdict rests on changes of the members that this node does not have")
 	}
 	return finding, err
 }

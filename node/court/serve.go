@@ -32,8 +32,8 @@ const (
 
 // Serve takes a verdict from a member or a user, or gives an auditor all that there are.
 func (c *Court) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
-	r, limit := c.Keeper.Roster(), maxFromUser
-	_, isMember := r.Member(connection)
+	r, limit := c.Keeper.Roster(), maxFromUser+(&wire.Chain{Changes: c.Keeper.Roster().Charter()}).SizeVT()
+	_, isMember := r.Serving(connection)
 	if isMember {
 		limit += verdict.MaxFile
 	}
@@ -79,25 +79,26 @@ func (c *Court) sendAll(stream *swarm.Stream) error {
 // Spread gives each verdict to each member until that has it, and calls announce when
 // there is a new one. It returns when ctx ends.
 func (c *Court) Spread(ctx context.Context, announce func()) {
-	r := c.Keeper.Roster()
 	var couriers sync.WaitGroup
 	defer couriers.Wait()
 	var bells []wake.Bell
-	for n := range (r.Quorums().All() &^ quorum.Only(c.Self)).Nodes() {
-		bell := wake.New()
-		bells = append(bells, bell)
-		couriers.Go(func() { c.supply(ctx, n, bell) })
-	}
-	for {
+	for supplied := quorum.Only(c.Self); ; {
+		r, changed := c.Keeper.Next()
+		for n := range (r.Quorums().All() &^ supplied).Nodes() {
+			bell := wake.New()
+			bells, supplied = append(bells, bell), supplied|quorum.Only(n)
+			couriers.Go(func() { c.supply(ctx, n, bell) })
+		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-changed:
 		case <-c.news:
+			for _, bell := range bells {
+				bell.Ring()
+			}
+			announce()
 		}
-		for _, bell := range bells {
-			bell.Ring()
-		}
-		announce()
 	}
 }
 

@@ -59,6 +59,8 @@ func (g *Gossip) Run(ctx context.Context) error {
 		pubsub.WithPeerFilter(func(id peer.ID, _ string) bool { return g.isMember(id) }),
 		pubsub.WithAppSpecificRpcInspector(func(from peer.ID, _ *pubsub.RPC) error {
 			if !g.isMember(from) {
+				// A newcomer may be a step ahead. On a new connection it subscribes again.
+				go func() { _ = g.Host.Libp2p.Network().ClosePeer(from) }() // it ends with the host
 				return errors.New("not a member")
 			}
 			return nil

@@ -12,6 +12,7 @@ import (
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/access"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
@@ -73,8 +74,8 @@ func (w *network) honest(n quorum.Node) *Gossip {
 	check(t, err)
 	g := &Gossip{Host: w.host(n), Keeper: k, Checker: journal.NewChecker(w.Roster), Log: log}
 	g.Access, err = access.Start(access.Config{
-		Self: n, Key: w.Nodes[n], Share: w.Shares[n], Keeper: k, Checker: g.Checker, Store: disk,
-		BlobsPath: filepath.Join(dir, "blobs"), Log: log, Leader: func() bool { return false },
+		Self: n, Key: w.Nodes[n], Share: func(*roster.Roster) *threshold.KeyShare { return w.Shares[n] }, Keeper: k, Checker: g.Checker, Store: disk,
+		BlobsPath: filepath.Join(dir, "blobs"), Log: log,
 	})
 	check(t, err)
 	var workers sync.WaitGroup

@@ -46,6 +46,19 @@ func place(path string, fill func(*os.File) error, commit func(*renameio.Pending
 	if err = errors.Join(err, f.Cleanup()); err != nil {
 		return err
 	}
+	return SyncDir(dir)
+}
+
+// MakeDir durably makes a private folder in one that exists, unless it is there.
+func MakeDir(path string) error {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// SyncDir makes a folder's list of files durable.
+func SyncDir(dir string) error {
 	d, err := os.Open(dir)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/crypto/receipt"
@@ -84,4 +85,29 @@ func (h Home) SaveRoster(r *roster.Roster) error {
 		return nil
 	}
 	return WriteFile(h.rosterPath(), wire.Encode(&wire.Chain{Changes: r.Since(0)}))
+}
+
+func (h Home) invitePath() string { return filepath.Join(h.Dir, "invite") }
+
+// Invite returns a token that names nodes which the home's roster does not know yet, or
+// the empty string.
+func (h Home) Invite() string {
+	token, _ := os.ReadFile(h.invitePath()) // most often there is none
+	return string(token)
+}
+
+// SaveInvite keeps such a token or, given the empty string, forgets it.
+func (h Home) SaveInvite(token string) error {
+	if token == "" {
+		return os.RemoveAll(h.invitePath())
+	}
+	return WriteFile(h.invitePath(), []byte(token))
+}
+
+// KnownTo reports whether a roster is recent enough to know all the nodes of the invite.
+func (i Invite) KnownTo(r *roster.Roster) bool {
+	return !slices.ContainsFunc(i.Members, func(m roster.Member) bool {
+		_, known := r.Member(m.Key)
+		return !known
+	})
 }

@@ -2,6 +2,7 @@
 package keeper
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"sync"
@@ -23,6 +24,7 @@ type Keeper struct {
 
 	mu       sync.Mutex // held through a change
 	watchers []func(*roster.Roster)
+	changed  chan struct{} // closed by the next change, if anyone waits for it
 }
 
 // Load returns the keeper of the stored roster, or nil if the store has none.
@@ -61,6 +63,31 @@ func (k *Keeper) Watch(f func(*roster.Roster)) {
 	k.watchers = append(k.watchers, f)
 }
 
+// Next returns the roster, and a channel that is closed when there is a later one.
+func (k *Keeper) Next() (*roster.Roster, <-chan struct{}) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.changed == nil {
+		k.changed = make(chan struct{})
+	}
+	return k.Roster(), k.changed
+}
+
+// Await returns the roster once it is as wanted, or else when ctx ends.
+func (k *Keeper) Await(ctx context.Context, wanted func(*roster.Roster) bool) *roster.Roster {
+	for {
+		r, changed := k.Next()
+		if wanted(r) {
+			return r
+		}
+		select {
+		case <-ctx.Done():
+			return r
+		case <-changed:
+		}
+	}
+}
+
 // Extend checks, stores and puts in force those of the changes that are new.
 func (k *Keeper) Extend(changes []*wire.SignedChange) error {
 	if len(changes) == 0 {
@@ -94,5 +121,9 @@ func (k *Keeper) install(have roster.Epoch, next *roster.Roster) error {
 		f(next)
 	}
 	k.current.Store(next)
+	if k.changed != nil {
+		close(k.changed)
+		k.changed = nil
+	}
 	return nil
 }

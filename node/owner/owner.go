@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -42,6 +43,7 @@ type Config struct {
 type Owner struct {
 	Config
 	raft      *raft.Raft
+	started   atomic.Bool // raft is set
 	entries   *store.RaftLog
 	state     *state
 	transport *raft.NetworkTransport
@@ -66,7 +68,9 @@ func Start(config Config) (*Owner, error) {
 		o.close()
 		return nil, fmt.Errorf("start Raft: %w", err)
 	}
+	o.started.Store(true)
 	o.tender.Go(o.tend)
+	o.tender.Go(o.govern)
 	return o, nil
 }
 
@@ -94,7 +98,7 @@ func (o *Owner) start() (err error) {
 	if err := o.checkStart(snapshots); err != nil {
 		return err
 	}
-	layer, err := listen(o.closing, o.Host, o.Keeper)
+	layer, err := listen(o.closing, o.Host, o.admits)
 	if err != nil {
 		return err
 	}
@@ -104,13 +108,14 @@ func (o *Owner) start() (err error) {
 	})
 
 	c := raft.DefaultConfig()
-	c.LocalID, c.Logger = raft.ServerID(r.Members()[o.Self].Name), logger
+	c.LocalID, c.Logger = voter(r, o.Self).ID, logger
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = 500*time.Millisecond, 500*time.Millisecond, 500*time.Millisecond
 	c.CommitTimeout, c.BatchApplyCh, c.MaxAppendEntries = 100*time.Millisecond, true, 16
 	c.TrailingLogs = math.MaxUint64 // the log is the audit log; snapshots only shorten a restart
 
 	begun, err := raft.HasExistingState(o.entries, o.entries, snapshots)
-	if err == nil && !begun {
+	// An owner that comes later, or has lost its disk, is sent the log from its start.
+	if err == nil && !begun && r.Epoch() == 1 {
 		var voters raft.Configuration
 		for n := range r.Owners().Nodes() {
 			voters.Servers = append(voters.Servers, voter(r, n))

@@ -24,6 +24,7 @@ const (
 func (o *Owner) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 	r := o.Keeper.Roster()
 	node, isMember := r.Member(connection)
+	isMember = isMember && (r.Quorums().All() | r.Leavers()).Has(node)
 	limit := maxUserRequest
 	if isMember {
 		limit = wire.MaxFrame

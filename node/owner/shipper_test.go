@@ -12,12 +12,14 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/access"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/node/witness"
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/roster/rostertest"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -33,7 +35,7 @@ func TestShipmentThatTheCheckpointLacksIsShippedAgain(t *testing.T) {
 	check(t, err)
 	defer func() { check(t, host.Close()) }()
 	service, err := access.Start(access.Config{
-		Key: s.Nodes[0], Share: s.Shares[0], Keeper: k, Checker: journal.NewChecker(s.Roster), Store: disk, BlobsPath: filepath.Join(dir, "blobs"), Log: log,
+		Key: s.Nodes[0], Share: func(*roster.Roster) *threshold.KeyShare { return s.Shares[0] }, Keeper: k, Checker: journal.NewChecker(s.Roster), Store: disk, BlobsPath: filepath.Join(dir, "blobs"), Log: log,
 	})
 	check(t, err)
 

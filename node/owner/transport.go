@@ -11,7 +11,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/p2p/net/gostream"
 
-	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/swarm"
 )
 
@@ -20,12 +20,12 @@ type streamLayer struct {
 	net.Listener
 	closing context.Context
 	host    *swarm.Host
-	keeper  *keeper.Keeper
+	admits  func(receipt.PublicKey) bool
 }
 
-func listen(closing context.Context, host *swarm.Host, k *keeper.Keeper) (*streamLayer, error) {
+func listen(closing context.Context, host *swarm.Host, admits func(receipt.PublicKey) bool) (*streamLayer, error) {
 	listener, err := gostream.Listen(host.Libp2p, swarm.RaftProtocol)
-	return &streamLayer{listener, closing, host, k}, err
+	return &streamLayer{listener, closing, host, admits}, err
 }
 
 // Accept admits only owners, since Raft itself authenticates nobody.
@@ -35,11 +35,8 @@ func (l *streamLayer) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		r := l.keeper.Roster()
-		if key, err := swarm.ParseID(conn.RemoteAddr().String()); err == nil {
-			if n, ok := r.Member(key); ok && r.Owners().Has(n) {
-				return conn, nil
-			}
+		if key, err := swarm.ParseID(conn.RemoteAddr().String()); err == nil && l.admits(key) {
+			return conn, nil
 		}
 		_ = conn.Close()
 	}

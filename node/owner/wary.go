@@ -10,8 +10,6 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/quorate/quorate/node/store"
-	"github.com/quorate/quorate/node/swarm"
-	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 )
 
@@ -50,11 +48,6 @@ func (l waryLog) DeleteRange(first, last uint64) error {
 	return l.RaftLog.DeleteRange(first, last)
 }
 
-func voter(r *roster.Roster, n quorum.Node) raft.Server {
-	m := r.Members()[n]
-	return raft.Server{ID: raft.ServerID(m.Name), Address: raft.ServerAddress(swarm.PeerID(m.Key).String())}
-}
-
 func checkVoters(r *roster.Roster, encoded []byte) (err error) {
 	defer func() {
 		if recover() != nil { // Raft has no other way to say so
@@ -62,16 +55,8 @@ func checkVoters(r *roster.Roster, encoded []byte) (err error) {
 		}
 	}()
 	servers := raft.DecodeConfiguration(encoded).Servers
-	var voters quorum.Set
-	for _, server := range servers {
-		for n := range r.Owners().Nodes() {
-			if server == voter(r, n) {
-				voters |= quorum.Only(n)
-			}
-		}
-	}
-	if voters != r.Owners() || voters.Len() != len(servers) {
-		return errors.New("its voters are not the owners")
+	if present, voting := seatsOf(r, servers); voting == 0 || present.Len() != len(servers) {
+		return errors.New("its voters are not owners")
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func TestLogRefusesWhatWouldCrashRaftOrUndoACommit(t *testing.T) {
 		"garbled voters":    {Index: 1, Type: raft.LogConfiguration, Data: []byte{0xc1}},
 		"an unknown type":   {Index: 1, Type: 99},
 		"an outdated type":  {Index: 1, Type: raft.LogType(2)},
-		"a sole voter":      voters(voter(signed, 0)),
+		"no voter":          voters(),
 		"a voter too many":  voters(voter(signed, 0), voter(signed, 1), voter(signed, 2), voter(signed, 3)),
 		"a voter given two": voters(voter(signed, 0), voter(signed, 0), voter(signed, 1), voter(signed, 2)),
 	} {

@@ -45,6 +45,8 @@ const (
 	LogProtocol      protocol.ID = "/quorate/log/1"
 	WitnessProtocol  protocol.ID = "/quorate/witness/1"
 	SecondProtocol   protocol.ID = "/quorate/second/1"
+	CopyProtocol     protocol.ID = "/quorate/copy/1"
+	StepProtocol     protocol.ID = "/quorate/step/1"
 	PassProtocol     protocol.ID = "/quorate/pass/1"
 	VerdictProtocol  protocol.ID = "/quorate/verdict/1"
 	EventsProtocol   protocol.ID = "/quorate/events/1"

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
@@ -19,7 +20,7 @@ import (
 
 const (
 	// Page is the most names or records in one reply.
-	Page = 500
+	Page = listing.PageSize
 
 	// inlineBody is the largest body that every node sends with its share. The
 	// client fetches a larger one from a single node.

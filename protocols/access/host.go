@@ -10,6 +10,9 @@ import (
 type host Core
 
 func (h *host) Admit(p *lock.Party) bool {
+	if p.Inherited {
+		return true
+	}
 	c := (*Core)(h)
 	err := c.require(p, RightsFor(p.Action), p.Name)
 	if err != nil {

@@ -44,13 +44,26 @@ func Start(config Config, now vclock.Instant, boot string, stored Stored) (*Core
 	}
 	c.out.Life, c.out.Durable = c.life, true
 	state := c.table.State()
+	state.Floors = nil
+	c.started(state)
+	return c, quiet
+}
+
+// Reopen starts another incarnation from the present state, so that an auditor which is
+// new to the node has a start to replay from. It must follow a [Core.Take], and later
+// outputs need a new [journal.Writer].
+func (c *Core) Reopen() {
+	c.anchors, c.cause = lock.Anchors{}, nil
+	c.started(c.table.State())
+}
+
+func (c *Core) started(state *wire.State) {
 	restored := state.Open
-	state.Floors, state.Open = nil, nil
+	state.Open = nil
 	c.journal(&wire.Record{Kind: &wire.Record_Started{Started: &wire.Started{State: state, Restored: uint32(len(restored))}}})
 	for _, open := range restored {
 		c.journal(&wire.Record{Kind: &wire.Record_Restored{Restored: open}})
 	}
-	return c, quiet
 }
 
 // Close says that the next output is the last.

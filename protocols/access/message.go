@@ -39,7 +39,9 @@ func (d denial) Error() string { return "the user lacks the " + roster.Rights(d)
 var errAction = errors.New("the message does not go with its action")
 
 func (c *Core) require(p *lock.Party, anyOf roster.Rights, scope string) error {
-	if !c.Roster.User(p.Key).May(anyOf, scope, c.now.Wall) {
+	// A change of members cannot end until half-done writes are settled, which falls to an admin.
+	settling := anyOf == anyUse && c.Roster.Changing() != 0 && c.Roster.IsAdmin(p.Key)
+	if !settling && !c.Roster.User(p.Key).May(anyOf, scope, c.now.Wall) {
 		return denial(anyOf & -anyOf) // the first is the one to ask for
 	}
 	return nil

@@ -153,23 +153,30 @@ func (c *Core) adopt(name string, o *wire.Object, v version, endorsement []byte)
 		stored = o.GetCopy()
 	case v.record.Hist != nil:
 		// No earlier copy is looked for: that is rare, and a second one is harmless.
-		sealed, err := v.record.Match(v.body)
-		if err != nil {
+		var err error
+		if stored, err = c.addCopy(name, v); err != nil {
 			return err
 		}
-		var capsule []byte
-		if sealed.Capsule != nil {
-			if err := history.CheckCapsule(c.Roster, name, sealed.Capsule); err != nil {
-				return err
-			}
-			capsule = sealed.Capsule.Bytes()
-		}
-		stored = c.Disk.AddCopy(name, v.mark, v.record.Signed, capsule, v.body)
-		c.out.Size += len(v.body)
 	}
 	c.Disk.SetObject(name, history.Adopt(o, v.mark, stored, endorsement))
 	c.out.Durable = true
 	return nil
+}
+
+func (c *Core) addCopy(name string, v version) (*wire.Copy, error) {
+	sealed, err := v.record.Match(v.body)
+	if err != nil {
+		return nil, err
+	}
+	var capsule []byte
+	if sealed.Capsule != nil {
+		if err := history.CheckCapsule(c.Roster, name, sealed.Capsule); err != nil {
+			return nil, err
+		}
+		capsule = sealed.Capsule.Bytes()
+	}
+	c.out.Size += len(v.body)
+	return c.Disk.AddCopy(name, v.mark, v.record.Signed, capsule, v.body), nil
 }
 
 // commit takes a commit certificate, and with the version itself repairs a node

@@ -32,6 +32,7 @@ var Ops = []string{
 	"lock", "read", "write", "delete", "settle", "list", "history", "locks", "unlock",
 	"once", "init", "user-add", "user-rm", "grant", "revoke",
 	"publish", "subscribe", "deliver", "topic-add", "policy-set",
+	"propose", "approve", "withdraw", "approvals", "admin-reset", "members", "reshare",
 }
 
 // CheckOp says what is wrong, if anything, with the operation that a query asks for.

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
@@ -13,34 +14,91 @@ import (
 // them, since each bears an admin's signature.
 func rosterLines(r *roster.Roster) []*wire.Line {
 	var lines []*wire.Line
-	for _, signed := range r.Since(0) {
+	enacted, proposals := r.Enacted(), map[string]int{}
+	for i, signed := range r.Since(0) {
 		var change wire.Change
 		if change.UnmarshalVT(signed.Change) != nil {
 			continue // a roster holds only changes that decode
 		}
-		admin, _ := receipt.ParsePublicKey(signed.Approvals[0].Admin)
-		l := &wire.Line{Time: change.Time, User: r.NameOf(admin), Outcome: OK}
+		l := Describe(&change)
 		switch kind := change.Kind.(type) {
-		case *wire.Change_Genesis:
-			l.Op, l.Detail = "init", fmt.Sprintf("%d nodes", len(kind.Genesis.Members))
-		case *wire.Change_AddUser:
-			l.Op, l.Detail = "user-add", kind.AddUser.Name
-		case *wire.Change_RemoveUser:
-			l.Op, l.Detail = "user-rm", kind.RemoveUser
-		case *wire.Change_Grant:
-			t := kind.Grant
-			l.Op, l.Name, l.Detail = "grant", t.Scope, fmt.Sprintf("%s to %s", roster.Rights(t.Rights), t.User)
-			if t.Until != 0 {
-				l.Detail += " until " + time.UnixMicro(t.Until).UTC().Format(time.RFC3339)
+		case *wire.Change_Propose:
+			hash := roster.HashOf(signed)
+			proposals[string(hash[:])], l.Detail = i+1, fmt.Sprintf("change %d: %s", i+1, l.Detail)
+		case *wire.Change_Withdraw:
+			l.Detail = fmt.Sprint("change ", proposals[string(kind.Withdraw)])
+		case *wire.Change_Approve:
+			l.Detail = fmt.Sprint("change ", proposals[string(kind.Approve)])
+		}
+		// The last approval is the change itself, which is what a query looks for.
+		if len(enacted) > 0 && enacted[0].Epoch == roster.Epoch(i+1) {
+			var approvers []string
+			for _, key := range enacted[0].Approvers {
+				approvers = append(approvers, r.NameOf(key))
 			}
-		case *wire.Change_Revoke:
-			l.Op, l.Name, l.Detail = "revoke", kind.Revoke.Scope, "from "+kind.Revoke.User
-		case *wire.Change_AddTopic:
-			l.Op, l.Name = "topic-add", kind.AddTopic.Name
-		case *wire.Change_SetPolicy:
-			l.Op = "policy-set"
+			l, enacted = Describe(enacted[0].Change), enacted[1:]
+			l.Detail += "; approved by " + strings.Join(approvers, ", ")
+		}
+		admin, _ := receipt.ParsePublicKey(signed.Approvals[0].Admin)
+		if l.Time, l.User, l.Outcome = change.Time, r.NameOf(admin), OK; r.IsRecovery(admin) {
+			l.User = "(recovery key)"
 		}
 		lines = append(lines, l)
 	}
 	return lines
+}
+
+// Describe returns the operation, the name and the detail of a change of the roster.
+func Describe(change *wire.Change) *wire.Line {
+	l := new(wire.Line)
+	switch kind := change.Kind.(type) {
+	case *wire.Change_Genesis:
+		l.Op, l.Detail = "init", fmt.Sprintf("%d nodes", len(kind.Genesis.Members))
+	case *wire.Change_AddUser:
+		if l.Op, l.Detail = "user-add", kind.AddUser.Name; kind.AddUser.Admin {
+			l.Detail += ", as an admin"
+		}
+	case *wire.Change_RemoveUser:
+		l.Op, l.Detail = "user-rm", kind.RemoveUser
+	case *wire.Change_Grant:
+		t := kind.Grant
+		l.Op, l.Name, l.Detail = "grant", t.Scope, fmt.Sprintf("%s to %s", roster.Rights(t.Rights), t.User)
+		if t.Until != 0 {
+			l.Detail += " until " + time.UnixMicro(t.Until).UTC().Format(time.RFC3339)
+		}
+	case *wire.Change_Revoke:
+		l.Op, l.Name, l.Detail = "revoke", kind.Revoke.Scope, "from "+kind.Revoke.User
+	case *wire.Change_AddTopic:
+		l.Op, l.Name = "topic-add", kind.AddTopic.Name
+	case *wire.Change_SetPolicy:
+		l.Op = "policy-set"
+	case *wire.Change_Propose:
+		var proposed wire.Change
+		_ = proposed.UnmarshalVT(kind.Propose) // the roster has checked it
+		l = Describe(&proposed)
+		l.Op, l.Detail = "propose", l.Op+" "+l.Detail
+	case *wire.Change_Approve:
+		l.Op = "approve"
+	case *wire.Change_Withdraw:
+		l.Op = "withdraw"
+	case *wire.Change_Approvals:
+		if l.Op, l.Detail = "approvals", "a majority"; kind.Approvals != 0 {
+			l.Detail = fmt.Sprint(kind.Approvals)
+		}
+	case *wire.Change_ResetAdmins:
+		l.Op, l.Detail = "admin-reset", "to "+kind.ResetAdmins.Name
+	case *wire.Change_Regroup:
+		var members []string
+		for _, m := range kind.Regroup.Members {
+			if members = append(members, m.Name); m.Owner {
+				members[len(members)-1] += " (owner)"
+			}
+		}
+		l.Op, l.Detail = "members", "to be "+strings.Join(members, ", ")
+	case *wire.Change_Handover:
+		l.Op, l.Detail = "reshare", fmt.Sprintf("among %d nodes", len(kind.Handover.Consents))
+	case *wire.Change_Abandon:
+		l.Op, l.Detail = "members", "the change is cancelled"
+	}
+	return l
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/protocols/history"
+	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -30,11 +31,11 @@ func (c *Caller) List(port Port, prefix string, visit func(history.Record) bool)
 		return l.folder(prefix) // with no ticket at all, the nodes deny it on the record
 	}
 	for _, scope := range scopes {
-		list := l.single
+		visit := l.single
 		if strings.HasSuffix(scope, "/") {
-			list = l.folder
+			visit = l.folder
 		}
-		if err := list(scope); err != nil || l.stopped {
+		if err := visit(scope); err != nil || l.stopped {
 			return err
 		}
 	}
@@ -66,11 +67,11 @@ func (l *lister) single(name string) error {
 }
 
 func (l *lister) folder(prefix string) (err error) {
-	heads := listing[*wire.Listed]{
+	heads := list[*wire.Listed]{
 		action: wire.Action_LIST, prefix: prefix, entries: (*wire.Extra).GetListing,
 		name: (*wire.Listed).GetName, key: (*wire.Listed).GetName,
 	}
-	listErr := heads.each(l.call, func(name string, entries []listed[*wire.Listed], quorums quorum.System) bool {
+	listErr := heads.each(l.call, func(name string, entries listing.Row[*wire.Listed], quorums quorum.System) bool {
 		if v := agreedIn(entries, name, quorums); v != nil {
 			l.emit(v)
 		} else {
@@ -82,12 +83,12 @@ func (l *lister) folder(prefix string) (err error) {
 }
 
 // agreedIn returns the version of a name, if a quorum lists one head or none.
-func agreedIn(entries []listed[*wire.Listed], name string, quorums quorum.System) *version {
+func agreedIn(entries listing.Row[*wire.Listed], name string, quorums quorum.System) *version {
 	for _, l := range entries {
-		v := &version{mark: l.entry.GetHead()}
-		agreeing := listers(entries, func(other *wire.Listed) bool { return other.GetHead().Same(v.mark) })
+		v := &version{mark: l.Entry.GetHead()}
+		agreeing := entries.Nodes(func(other *wire.Listed) bool { return other.GetHead().Same(v.mark) })
 		for _, other := range entries {
-			v.takeRecord(name, other.entry.GetRecord())
+			v.takeRecord(name, other.Entry.GetRecord())
 		}
 		if quorums.IsQuorum(agreeing) && v.described() {
 			return v

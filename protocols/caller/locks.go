@@ -2,8 +2,10 @@ package caller
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
+	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
@@ -44,8 +46,8 @@ func (c *call) survey(prefix string, visit func([]Request) bool) error {
 			more, requests = visit(requests), nil
 		}
 	}
-	queue := listing[*wire.Queued]{action: wire.Action_LOCKS, prefix: prefix, entries: (*wire.Extra).GetQueue, name: (*wire.Queued).GetName, key: lock.QueueKey}
-	err := queue.each(c, func(_ string, entries []listed[*wire.Queued], quorums quorum.System) bool {
+	queue := list[*wire.Queued]{action: wire.Action_LOCKS, prefix: prefix, entries: (*wire.Extra).GetQueue, name: (*wire.Queued).GetName, key: lock.QueueKey}
+	err := queue.each(c, func(_ string, entries listing.Row[*wire.Queued], quorums quorum.System) bool {
 		if r, ok := judgeRequest(entries, quorums); ok {
 			if len(requests) > 0 && requests[0].Name != r.Name {
 				flush()
@@ -62,18 +64,18 @@ func (c *call) survey(prefix string, visit func([]Request) bool) error {
 
 // judgeRequest makes one request of what the nodes list. What only f of them list
 // is left out, unless it is durable and so would block them for good.
-func judgeRequest(all []listed[*wire.Queued], quorums quorum.System) (Request, bool) {
+func judgeRequest(all listing.Row[*wire.Queued], quorums quorum.System) (Request, bool) {
 	var entries []*wire.Queued
 	var knowing quorum.Set
 	for _, l := range all {
-		if _, ok := lock.ParseID(l.entry.GetRequest()); ok {
-			entries, knowing = append(entries, l.entry), knowing|quorum.Only(l.node)
+		if _, ok := lock.ParseID(l.Entry.GetRequest()); ok {
+			entries, knowing = append(entries, l.Entry), knowing|quorum.Only(l.Node)
 		}
 	}
 	granted := slices.DeleteFunc(slices.Clone(entries), func(q *wire.Queued) bool { return !q.Granted })
 	state := Waiting
 	switch durable := slices.IndexFunc(granted, (*wire.Queued).GetDurable); {
-	case quorums.HasHonest(knowing&listers(all, (*wire.Queued).GetGranted)) && 2*len(granted) > len(entries):
+	case quorums.HasHonest(knowing&all.Nodes((*wire.Queued).GetGranted)) && 2*len(granted) > len(entries):
 		state, entries = Held, granted
 	case durable >= 0:
 		return Request{granted[durable], Stale}, true
@@ -118,4 +120,16 @@ func (c *Caller) Unlock(port Port, name string) ([]Request, error) {
 func (c *Caller) Exists(port Port, name string) (bool, error) {
 	v, _, err := c.call(port, name).head(wire.Action_HISTORY, false)
 	return err == nil && v.exists(), err
+}
+
+// Settle has a quorum store the name's highest head under a new fence, which finishes a
+// write that was left half done. It fails with ErrBusy rather than wait for a holder.
+func (c *Caller) Settle(port Port, name string) error {
+	h, err := c.call(port, name).enter(wire.Action_SETTLE, Terms{Try: true}, false)
+	if err != nil {
+		return err
+	}
+	err = h.ready()
+	h.read = err == nil
+	return errors.Join(err, h.Release())
 }

@@ -132,7 +132,7 @@ func (a *Attempt) raiseFence(now time.Duration, votes []*Vote) {
 	for _, candidate := range votes {
 		f, takers := candidate.Grant.Floor+1, quorum.Set(0)
 		for _, v := range votes {
-			if v.Grant.Floor < f && f <= highestFence(v.Head.Wall, v.Head.Clock) {
+			if v.Grant.Floor < f && f <= HighestFence(v.Head.Wall, v.Head.Clock) {
 				takers |= quorum.Only(v.Node)
 			}
 		}

@@ -71,7 +71,7 @@ func (t *Table) announce(e *entry, base *wire.Grant, renewal bool) {
 	case g.Group != "":
 	case r.Fence != 0 && r.Fence == base.Fence:
 		g.Fence = r.Fence
-	case e.class == held || r.Fence > floor && r.Fence <= highestFence(t.now.Wall, t.clock):
+	case e.class == held || r.Fence > floor && r.Fence <= HighestFence(t.now.Wall, t.clock):
 		g.Fence, e.top = r.Fence, max(e.top, r.Fence)
 		e.skipped, e.endorsed = r.Fence <= floor, nil
 		t.Observe(r.Fence)

@@ -82,10 +82,10 @@ func serves(groups []string, group string) bool {
 	return slices.Contains(groups, group)
 }
 
-// highestFence caps fences by a node's wall clock in microseconds, so that nobody can
+// HighestFence caps fences by a node's wall clock in microseconds, so that nobody can
 // exhaust them. A node whose wall clock is behind the others' must still follow
 // them, so it also goes a little past its counter, which gossip keeps up.
-func highestFence(wall int64, counter uint64) uint64 {
+func HighestFence(wall int64, counter uint64) uint64 {
 	const step = 1024
 	return max(uint64(max(wall, 0)), counter+step)
 }

@@ -35,6 +35,8 @@ type Party struct {
 	Action wire.Action
 	User   string
 	Key    receipt.PublicKey
+	// Inherited says that other nodes vouch for the hold, and that the key is unknown.
+	Inherited bool
 }
 
 // PartyOf returns the party behind a session's message, without its key.
@@ -190,6 +192,8 @@ func classify(p Party, e *entry, r *wire.Request, proof *Proof) (class, error) {
 		if !r.Held || e.request.Durable && !r.Durable || r.Fence != e.request.Fence || !slices.Equal(r.Groups, e.request.Groups) {
 			return 0, errors.New("a hold cannot change its group or fence, or stop being durable")
 		}
+	case r.Held && e != nil && e.grant.GetDurable() && r.Fence == e.grant.Fence && serves(r.Groups, e.grant.Group):
+		return held, nil // it may have outlived the members whose grants proved it
 	case r.Held:
 		return held, proof.held(p, r)
 	case was == unranked && r.Rank != 0:

@@ -47,12 +47,13 @@ type Auditor struct {
 	now       time.Duration                          // of the last shipment
 	doubts    map[wire.Suspicion_Cause]time.Duration // until when each is held against the node
 	verdicts  []*wire.Verdict
+	excused   time.Duration // until then, an incarnation may have begun before the auditor did
 }
 
 // track is one incarnation.
 type track struct {
 	replay *replay // nil once it cannot go on
-	lied   bool
+	closed bool    // it has led to a verdict, or is not this auditor's
 	last   *wire.Head
 	heads  []*wire.Signed // up to last
 	// unfinished is since when an input has waited for its end, which keeps it from being replayed.
@@ -111,6 +112,10 @@ func (a *Auditor) Runs() (runs []*wire.Run) {
 // SetRoster moves to a later roster.
 func (a *Auditor) SetRoster(r *roster.Roster) { a.roster = r }
 
+// TakeOver says that the node had other auditors until now. It is about to start a new
+// incarnation, and the one before is not held against it.
+func (a *Auditor) TakeOver(now time.Duration) { a.excused = now + withheldAfter }
+
 func (a *Auditor) doubt(cause wire.Suspicion_Cause) { a.doubts[cause] = a.now + forgetAfter }
 
 func (a *Auditor) find(incarnation uint64) int {
@@ -143,7 +148,7 @@ func (a *Auditor) Read(now time.Duration, index uint64, s *wire.Shipment) []*wir
 	if err != nil {
 		return nil
 	}
-	t := &track{replay: &replay{roster: a.roster, run: &wire.Run{}}, last: &wire.Head{Incarnation: first.Incarnation}}
+	t := &track{replay: &replay{roster: a.roster, run: &wire.Run{}}, last: &wire.Head{Incarnation: first.Incarnation}, closed: first.Seq != 1 && now < a.excused}
 	if i := a.find(first.Incarnation); i >= 0 {
 		t = a.tracks[i]
 		a.tracks = slices.Delete(a.tracks, i, i+1)
@@ -165,7 +170,7 @@ func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire
 		t.replay, t.heads = nil, nil
 	case len(t.heads) > 0 && !journal.Follows(t.heads[len(t.heads)-1], head):
 		a.verdicts = append(a.verdicts, fork(t.heads[len(t.heads)-1], batch.Head))
-		t.replay, t.lied = nil, true
+		t.replay, t.closed = nil, true
 	}
 	if !t.last.More || t.unfinished == 0 {
 		t.unfinished = max(a.now, 1)
@@ -173,7 +178,7 @@ func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire
 	t.last, t.heads = head, append(t.heads[max(0, len(t.heads)+1-maxHeads):], batch.Head.Detached())
 	p := t.replay
 	if p == nil {
-		if !t.lied {
+		if !t.closed {
 			a.doubt(wire.Suspicion_UNAUDITABLE)
 		}
 		return
@@ -181,7 +186,7 @@ func (a *Auditor) readBatch(t *track, index uint64, head *wire.Head, batch *wire
 	p.onRecord, p.onMessage = func(e entry) { a.checkHead(index, e) }, a.checkMessage
 	if err := p.read(head, batch); p.lie != nil && p.run != nil {
 		a.verdicts = append(a.verdicts, &wire.Verdict{Evidence: &wire.Verdict_Run{Run: p.run}})
-		t.replay, t.lied = nil, true
+		t.replay, t.closed = nil, true
 	} else if err != nil || p.lie != nil {
 		t.replay = nil
 		a.doubt(wire.Suspicion_UNAUDITABLE)
@@ -233,7 +238,7 @@ func (a *Auditor) checkMessage(at *wire.Head, user receipt.PublicKey, m *wire.Me
 // Suspicions returns what is odd, about this node or those that its users speak of.
 func (a *Auditor) Suspicions(now time.Duration) (list []*wire.Suspicion) {
 	for _, t := range a.tracks {
-		if t.last.More && !t.lied && t.unfinished != 0 && now-t.unfinished >= withheldAfter {
+		if t.last.More && !t.closed && t.unfinished != 0 && now-t.unfinished >= withheldAfter {
 			a.doubts[wire.Suspicion_UNAUDITABLE], t.unfinished = now+forgetAfter, 0
 		}
 	}

@@ -232,6 +232,8 @@ func (p *replay) step(input entry, following []entry) {
 		p.table.Review()
 	case *wire.Record_Clock:
 		p.table.Observe(kind.Clock)
+	case *wire.Record_Inherited:
+		p.table.Inherit(kind.Inherited)
 	case *wire.Record_Tick:
 	default:
 		p.differ(nil, input)

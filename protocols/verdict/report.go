@@ -30,6 +30,9 @@ func (a *Auditor) Report(now time.Duration, by string, signed *wire.Signed) []*w
 	if signed.SizeVT() > journal.MaxHead || head.UnmarshalVTUnsafe(signed.GetBody()) != nil || head.Node != uint32(a.node) {
 		return nil
 	}
+	if now < a.excused && a.find(head.Incarnation) < 0 {
+		return nil
+	}
 	if a.reporters[by] == nil {
 		a.reporters[by] = &reporter{}
 	}
@@ -77,10 +80,10 @@ func (a *Auditor) compare(from *reporter, r report, fresh bool) bool {
 		return false
 	}
 	switch t, back := a.tracks[i], a.tracks[i].last.Seq-r.seq; {
-	case t.lied:
+	case t.closed:
 	case back < uint64(len(t.heads)):
 		if logged := t.heads[len(t.heads)-1-int(back)]; !bytes.Equal(logged.Body, r.signed.GetBody()) && a.genuine(from, r) {
-			a.verdicts, t.lied = append(a.verdicts, fork(logged, r.signed)), true
+			a.verdicts, t.closed = append(a.verdicts, fork(logged, r.signed)), true
 		}
 	case fresh && back > longAgo && r.at >= a.doubts[wire.Suspicion_WITHHELD] && a.genuine(from, r):
 		// It may have forked its journal further back than the auditor remembers.

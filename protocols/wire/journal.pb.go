@@ -558,7 +558,7 @@ func (*Tick) Descriptor() ([]byte, []int) {
 // Started opens an incarnation.
 type Started struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	State         *State                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`        // without floors, which all equal its clock, and without requests
+	State         *State                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`        // without requests and, if they all equal its clock, floors
 	Restored      uint32                 `protobuf:"varint,2,opt,name=restored,proto3" json:"restored,omitempty"` // how many of those follow, a record each
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -528,7 +528,7 @@ type CopyRequest_Roster struct {
 }
 
 type CopyRequest_Head struct {
-	Head string `protobuf:"bytes,6,opt,name=head,proto3,oneof"` // of one name, with its evidence; answered with Heads
+	Head string `protobuf:"bytes,6,opt,name=head,proto3,oneof"` // of one name, with its evidence; answered with a NamedHead
 }
 
 func (*CopyRequest_HeadsAfter) isCopyRequest_Kind() {}
@@ -546,7 +546,6 @@ type Versions struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	From          *Mark                  `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	First         uint64                 `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"` // the lowest that is wanted
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -595,17 +594,9 @@ func (x *Versions) GetFrom() *Mark {
 	return nil
 }
 
-func (x *Versions) GetFirst() uint64 {
-	if x != nil {
-		return x.First
-	}
-	return 0
-}
-
 type Heads struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Heads         []*NamedHead           `protobuf:"bytes,1,rep,name=heads,proto3" json:"heads,omitempty"`
-	More          bool                   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -645,13 +636,6 @@ func (x *Heads) GetHeads() []*NamedHead {
 		return x.Heads
 	}
 	return nil
-}
-
-func (x *Heads) GetMore() bool {
-	if x != nil {
-		return x.More
-	}
-	return false
 }
 
 type NamedHead struct {
@@ -871,6 +855,75 @@ func (x *Holds) GetDurable() []*Reply {
 	return nil
 }
 
+// CatchingUp says how far a node has come with copying from the others.
+type CatchingUp struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Names         uint64                 `protobuf:"varint,1,opt,name=names,proto3" json:"names,omitempty"`        // that it has been through
+	Unsettled     []string               `protobuf:"bytes,2,rep,name=unsettled,proto3" json:"unsettled,omitempty"` // some whose last write is not known to be finished
+	Disputed      []string               `protobuf:"bytes,3,rep,name=disputed,proto3" json:"disputed,omitempty"`   // some that may be under a durable hold
+	Problem       string                 `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CatchingUp) Reset() {
+	*x = CatchingUp{}
+	mi := &file_member_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CatchingUp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CatchingUp) ProtoMessage() {}
+
+func (x *CatchingUp) ProtoReflect() protoreflect.Message {
+	mi := &file_member_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CatchingUp.ProtoReflect.Descriptor instead.
+func (*CatchingUp) Descriptor() ([]byte, []int) {
+	return file_member_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *CatchingUp) GetNames() uint64 {
+	if x != nil {
+		return x.Names
+	}
+	return 0
+}
+
+func (x *CatchingUp) GetUnsettled() []string {
+	if x != nil {
+		return x.Unsettled
+	}
+	return nil
+}
+
+func (x *CatchingUp) GetDisputed() []string {
+	if x != nil {
+		return x.Disputed
+	}
+	return nil
+}
+
+func (x *CatchingUp) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 var File_member_proto protoreflect.FileDescriptor
 
 const file_member_proto_rawDesc = "" +
@@ -917,14 +970,12 @@ const file_member_proto_rawDesc = "" +
 	"\x05holds\x18\x04 \x01(\bH\x00R\x05holds\x12\x18\n" +
 	"\x06roster\x18\x05 \x01(\bH\x00R\x06roster\x12\x14\n" +
 	"\x04head\x18\x06 \x01(\tH\x00R\x04headB\x06\n" +
-	"\x04kind\"Z\n" +
+	"\x04kind\"D\n" +
 	"\bVersions\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
-	"\x04from\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04from\x12\x14\n" +
-	"\x05first\x18\x03 \x01(\x04R\x05first\"H\n" +
+	"\x04from\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04from\"4\n" +
 	"\x05Heads\x12+\n" +
-	"\x05heads\x18\x01 \x03(\v2\x15.quorate.v1.NamedHeadR\x05heads\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04more\"\xa7\x01\n" +
+	"\x05heads\x18\x01 \x03(\v2\x15.quorate.v1.NamedHeadR\x05heads\"\xa7\x01\n" +
 	"\tNamedHead\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04head\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04head\x12.\n" +
@@ -937,7 +988,13 @@ const file_member_proto_rawDesc = "" +
 	"\x04body\x18\x02 \x01(\fR\x04body\"J\n" +
 	"\x05Holds\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x04R\x05clock\x12+\n" +
-	"\adurable\x18\x02 \x03(\v2\x11.quorate.v1.ReplyR\adurableB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\adurable\x18\x02 \x03(\v2\x11.quorate.v1.ReplyR\adurable\"v\n" +
+	"\n" +
+	"CatchingUp\x12\x14\n" +
+	"\x05names\x18\x01 \x01(\x04R\x05names\x12\x1c\n" +
+	"\tunsettled\x18\x02 \x03(\tR\tunsettled\x12\x1a\n" +
+	"\bdisputed\x18\x03 \x03(\tR\bdisputed\x12\x18\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblemB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_member_proto_rawDescOnce sync.Once
@@ -951,7 +1008,7 @@ func file_member_proto_rawDescGZIP() []byte {
 	return file_member_proto_rawDescData
 }
 
-var file_member_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_member_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_member_proto_goTypes = []any{
 	(*Offer)(nil),         // 0: quorate.v1.Offer
 	(*Dealing)(nil),       // 1: quorate.v1.Dealing
@@ -966,22 +1023,22 @@ var file_member_proto_goTypes = []any{
 	(*VersionCopies)(nil), // 10: quorate.v1.VersionCopies
 	(*VersionCopy)(nil),   // 11: quorate.v1.VersionCopy
 	(*Holds)(nil),         // 12: quorate.v1.Holds
-	(*Hello)(nil),         // 13: quorate.v1.Hello
-	(*Signed)(nil),        // 14: quorate.v1.Signed
-	(*CatchingUp)(nil),    // 15: quorate.v1.CatchingUp
+	(*CatchingUp)(nil),    // 13: quorate.v1.CatchingUp
+	(*Hello)(nil),         // 14: quorate.v1.Hello
+	(*Signed)(nil),        // 15: quorate.v1.Signed
 	(*Mark)(nil),          // 16: quorate.v1.Mark
 	(*Evidence)(nil),      // 17: quorate.v1.Evidence
 	(*Reply)(nil),         // 18: quorate.v1.Reply
 }
 var file_member_proto_depIdxs = []int32{
 	2,  // 0: quorate.v1.Dealing.sub_shares:type_name -> quorate.v1.SubShare
-	13, // 1: quorate.v1.StepRequest.hello:type_name -> quorate.v1.Hello
-	14, // 2: quorate.v1.StepRequest.offers:type_name -> quorate.v1.Signed
-	14, // 3: quorate.v1.StepRequest.dealings:type_name -> quorate.v1.Signed
-	14, // 4: quorate.v1.StepAnswer.offer:type_name -> quorate.v1.Signed
-	14, // 5: quorate.v1.StepAnswer.dealing:type_name -> quorate.v1.Signed
+	14, // 1: quorate.v1.StepRequest.hello:type_name -> quorate.v1.Hello
+	15, // 2: quorate.v1.StepRequest.offers:type_name -> quorate.v1.Signed
+	15, // 3: quorate.v1.StepRequest.dealings:type_name -> quorate.v1.Signed
+	15, // 4: quorate.v1.StepAnswer.offer:type_name -> quorate.v1.Signed
+	15, // 5: quorate.v1.StepAnswer.dealing:type_name -> quorate.v1.Signed
 	3,  // 6: quorate.v1.StepAnswer.complaints:type_name -> quorate.v1.Complaint
-	15, // 7: quorate.v1.StepAnswer.catching_up:type_name -> quorate.v1.CatchingUp
+	13, // 7: quorate.v1.StepAnswer.catching_up:type_name -> quorate.v1.CatchingUp
 	7,  // 8: quorate.v1.CopyRequest.versions:type_name -> quorate.v1.Versions
 	16, // 9: quorate.v1.Versions.from:type_name -> quorate.v1.Mark
 	9,  // 10: quorate.v1.Heads.heads:type_name -> quorate.v1.NamedHead
@@ -989,7 +1046,7 @@ var file_member_proto_depIdxs = []int32{
 	16, // 12: quorate.v1.NamedHead.committed:type_name -> quorate.v1.Mark
 	17, // 13: quorate.v1.NamedHead.evidence:type_name -> quorate.v1.Evidence
 	11, // 14: quorate.v1.VersionCopies.copies:type_name -> quorate.v1.VersionCopy
-	14, // 15: quorate.v1.VersionCopy.record:type_name -> quorate.v1.Signed
+	15, // 15: quorate.v1.VersionCopy.record:type_name -> quorate.v1.Signed
 	18, // 16: quorate.v1.Holds.durable:type_name -> quorate.v1.Reply
 	17, // [17:17] is the sub-list for method output_type
 	17, // [17:17] is the sub-list for method input_type
@@ -1020,7 +1077,7 @@ func file_member_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_member_proto_rawDesc), len(file_member_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -76,7 +76,7 @@ func (x Suspicion_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Suspicion_Cause.Descriptor instead.
 func (Suspicion_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{7, 0}
+	return file_stream_proto_rawDescGZIP(), []int{6, 0}
 }
 
 type Outcome_Code int32
@@ -131,7 +131,7 @@ func (x Outcome_Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome_Code.Descriptor instead.
 func (Outcome_Code) EnumDescriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{10, 0}
+	return file_stream_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Hello opens a stream. In it a user's key certifies the connection's key.
@@ -444,10 +444,9 @@ type Status struct {
 	Problem       string                 `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
 	Convictions   []*Conviction          `protobuf:"bytes,8,rep,name=convictions,proto3" json:"convictions,omitempty"`
 	Suspicions    []*Suspicion           `protobuf:"bytes,9,rep,name=suspicions,proto3" json:"suspicions,omitempty"`
-	Unaudited     uint64                 `protobuf:"varint,10,opt,name=unaudited,proto3" json:"unaudited,omitempty"` // entries of the log that its auditor has yet to replay
-	CatchingUp    *CatchingUp            `protobuf:"bytes,11,opt,name=catching_up,json=catchingUp,proto3" json:"catching_up,omitempty"`
-	NoShare       bool                   `protobuf:"varint,12,opt,name=no_share,json=noShare,proto3" json:"no_share,omitempty"` // it lacks its share of the swarm key
-	Voters        uint64                 `protobuf:"varint,13,opt,name=voters,proto3" json:"voters,omitempty"`                  // from the leader, a bit for each owner that votes
+	Unaudited     uint64                 `protobuf:"varint,10,opt,name=unaudited,proto3" json:"unaudited,omitempty"`            // entries of the log that its auditor has yet to replay
+	NoShare       bool                   `protobuf:"varint,11,opt,name=no_share,json=noShare,proto3" json:"no_share,omitempty"` // it lacks its share of the swarm key
+	Voters        uint64                 `protobuf:"varint,12,opt,name=voters,proto3" json:"voters,omitempty"`                  // from the leader, a bit for each owner that votes
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -552,13 +551,6 @@ func (x *Status) GetUnaudited() uint64 {
 	return 0
 }
 
-func (x *Status) GetCatchingUp() *CatchingUp {
-	if x != nil {
-		return x.CatchingUp
-	}
-	return nil
-}
-
 func (x *Status) GetNoShare() bool {
 	if x != nil {
 		return x.NoShare
@@ -573,75 +565,6 @@ func (x *Status) GetVoters() uint64 {
 	return 0
 }
 
-// CatchingUp says how far a node has come with copying from the others.
-type CatchingUp struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Names         uint64                 `protobuf:"varint,1,opt,name=names,proto3" json:"names,omitempty"`        // that it has been through
-	Unsettled     []string               `protobuf:"bytes,2,rep,name=unsettled,proto3" json:"unsettled,omitempty"` // some whose last write is not known to be finished
-	Disputed      []string               `protobuf:"bytes,3,rep,name=disputed,proto3" json:"disputed,omitempty"`   // some that may be under a durable hold
-	Problem       string                 `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CatchingUp) Reset() {
-	*x = CatchingUp{}
-	mi := &file_stream_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CatchingUp) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CatchingUp) ProtoMessage() {}
-
-func (x *CatchingUp) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CatchingUp.ProtoReflect.Descriptor instead.
-func (*CatchingUp) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *CatchingUp) GetNames() uint64 {
-	if x != nil {
-		return x.Names
-	}
-	return 0
-}
-
-func (x *CatchingUp) GetUnsettled() []string {
-	if x != nil {
-		return x.Unsettled
-	}
-	return nil
-}
-
-func (x *CatchingUp) GetDisputed() []string {
-	if x != nil {
-		return x.Disputed
-	}
-	return nil
-}
-
-func (x *CatchingUp) GetProblem() string {
-	if x != nil {
-		return x.Problem
-	}
-	return ""
-}
-
 // Conviction says that the node has a verdict.
 type Conviction struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -653,7 +576,7 @@ type Conviction struct {
 
 func (x *Conviction) Reset() {
 	*x = Conviction{}
-	mi := &file_stream_proto_msgTypes[6]
+	mi := &file_stream_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +588,7 @@ func (x *Conviction) String() string {
 func (*Conviction) ProtoMessage() {}
 
 func (x *Conviction) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[6]
+	mi := &file_stream_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +601,7 @@ func (x *Conviction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conviction.ProtoReflect.Descriptor instead.
 func (*Conviction) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{6}
+	return file_stream_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Conviction) GetNode() uint32 {
@@ -706,7 +629,7 @@ type Suspicion struct {
 
 func (x *Suspicion) Reset() {
 	*x = Suspicion{}
-	mi := &file_stream_proto_msgTypes[7]
+	mi := &file_stream_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +641,7 @@ func (x *Suspicion) String() string {
 func (*Suspicion) ProtoMessage() {}
 
 func (x *Suspicion) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[7]
+	mi := &file_stream_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +654,7 @@ func (x *Suspicion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Suspicion.ProtoReflect.Descriptor instead.
 func (*Suspicion) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{7}
+	return file_stream_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Suspicion) GetNode() uint32 {
@@ -759,7 +682,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_stream_proto_msgTypes[8]
+	mi := &file_stream_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +694,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[8]
+	mi := &file_stream_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +707,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{8}
+	return file_stream_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Position) GetNode() uint32 {
@@ -815,15 +738,15 @@ type Founding struct {
 	Genesis *SignedChange          `protobuf:"bytes,1,opt,name=genesis,proto3" json:"genesis,omitempty"`
 	Share   []byte                 `protobuf:"bytes,2,opt,name=share,proto3" json:"share,omitempty"`
 	// With these in their place, it asks the node to wait for a seat in a swarm that exists.
-	Invite        *Invite `protobuf:"bytes,3,opt,name=invite,proto3" json:"invite,omitempty"`
-	Hello         *Hello  `protobuf:"bytes,4,opt,name=hello,proto3" json:"hello,omitempty"`
+	Token         string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
+	Hello         *Hello `protobuf:"bytes,4,opt,name=hello,proto3" json:"hello,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Founding) Reset() {
 	*x = Founding{}
-	mi := &file_stream_proto_msgTypes[9]
+	mi := &file_stream_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +758,7 @@ func (x *Founding) String() string {
 func (*Founding) ProtoMessage() {}
 
 func (x *Founding) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[9]
+	mi := &file_stream_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +771,7 @@ func (x *Founding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Founding.ProtoReflect.Descriptor instead.
 func (*Founding) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{9}
+	return file_stream_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Founding) GetGenesis() *SignedChange {
@@ -865,11 +788,11 @@ func (x *Founding) GetShare() []byte {
 	return nil
 }
 
-func (x *Founding) GetInvite() *Invite {
+func (x *Founding) GetToken() string {
 	if x != nil {
-		return x.Invite
+		return x.Token
 	}
-	return nil
+	return ""
 }
 
 func (x *Founding) GetHello() *Hello {
@@ -893,7 +816,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_stream_proto_msgTypes[10]
+	mi := &file_stream_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +828,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[10]
+	mi := &file_stream_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +841,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{10}
+	return file_stream_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Outcome) GetCode() Outcome_Code {
@@ -968,7 +891,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_stream_proto_msgTypes[11]
+	mi := &file_stream_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +903,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[11]
+	mi := &file_stream_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +916,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{11}
+	return file_stream_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Inquiry) GetHello() *Hello {
@@ -1028,7 +951,7 @@ type Gossip struct {
 
 func (x *Gossip) Reset() {
 	*x = Gossip{}
-	mi := &file_stream_proto_msgTypes[12]
+	mi := &file_stream_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1040,7 +963,7 @@ func (x *Gossip) String() string {
 func (*Gossip) ProtoMessage() {}
 
 func (x *Gossip) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[12]
+	mi := &file_stream_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1053,7 +976,7 @@ func (x *Gossip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gossip.ProtoReflect.Descriptor instead.
 func (*Gossip) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{12}
+	return file_stream_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Gossip) GetHead() *Signed {
@@ -1082,7 +1005,7 @@ type Invite struct {
 
 func (x *Invite) Reset() {
 	*x = Invite{}
-	mi := &file_stream_proto_msgTypes[13]
+	mi := &file_stream_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1017,7 @@ func (x *Invite) String() string {
 func (*Invite) ProtoMessage() {}
 
 func (x *Invite) ProtoReflect() protoreflect.Message {
-	mi := &file_stream_proto_msgTypes[13]
+	mi := &file_stream_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1030,7 @@ func (x *Invite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invite.ProtoReflect.Descriptor instead.
 func (*Invite) Descriptor() ([]byte, []int) {
-	return file_stream_proto_rawDescGZIP(), []int{13}
+	return file_stream_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Invite) GetSwarm() []byte {
@@ -1159,7 +1082,7 @@ const file_stream_proto_rawDesc = "" +
 	"\x06record\x18\x01 \x01(\fR\x06record\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\fR\x04path\x12'\n" +
-	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\xc3\x03\n" +
+	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\x8a\x03\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04ping\x18\x01 \x01(\x04R\x04ping\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1173,17 +1096,9 @@ const file_stream_proto_rawDesc = "" +
 	"suspicions\x18\t \x03(\v2\x15.quorate.v1.SuspicionR\n" +
 	"suspicions\x12\x1c\n" +
 	"\tunaudited\x18\n" +
-	" \x01(\x04R\tunaudited\x127\n" +
-	"\vcatching_up\x18\v \x01(\v2\x16.quorate.v1.CatchingUpR\n" +
-	"catchingUp\x12\x19\n" +
-	"\bno_share\x18\f \x01(\bR\anoShare\x12\x16\n" +
-	"\x06voters\x18\r \x01(\x04R\x06voters\"v\n" +
-	"\n" +
-	"CatchingUp\x12\x14\n" +
-	"\x05names\x18\x01 \x01(\x04R\x05names\x12\x1c\n" +
-	"\tunsettled\x18\x02 \x03(\tR\tunsettled\x12\x1a\n" +
-	"\bdisputed\x18\x03 \x03(\tR\bdisputed\x12\x18\n" +
-	"\aproblem\x18\x04 \x01(\tR\aproblem\"4\n" +
+	" \x01(\x04R\tunaudited\x12\x19\n" +
+	"\bno_share\x18\v \x01(\bR\anoShare\x12\x16\n" +
+	"\x06voters\x18\f \x01(\x04R\x06voters\"4\n" +
 	"\n" +
 	"Conviction\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x12\n" +
@@ -1201,11 +1116,11 @@ const file_stream_proto_rawDesc = "" +
 	"\bPosition\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x10\n" +
-	"\x03seq\x18\x03 \x01(\x04R\x03seq\"\xa9\x01\n" +
+	"\x03seq\x18\x03 \x01(\x04R\x03seq\"\x93\x01\n" +
 	"\bFounding\x122\n" +
 	"\agenesis\x18\x01 \x01(\v2\x18.quorate.v1.SignedChangeR\agenesis\x12\x14\n" +
-	"\x05share\x18\x02 \x01(\fR\x05share\x12*\n" +
-	"\x06invite\x18\x03 \x01(\v2\x12.quorate.v1.InviteR\x06invite\x12'\n" +
+	"\x05share\x18\x02 \x01(\fR\x05share\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\x12'\n" +
 	"\x05hello\x18\x04 \x01(\v2\x11.quorate.v1.HelloR\x05hello\"\xd3\x01\n" +
 	"\aOutcome\x12,\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x18.quorate.v1.Outcome.CodeR\x04code\x12\x16\n" +
@@ -1246,7 +1161,7 @@ func file_stream_proto_rawDescGZIP() []byte {
 }
 
 var file_stream_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_stream_proto_goTypes = []any{
 	(Suspicion_Cause)(0), // 0: quorate.v1.Suspicion.Cause
 	(Outcome_Code)(0),    // 1: quorate.v1.Outcome.Code
@@ -1255,53 +1170,50 @@ var file_stream_proto_goTypes = []any{
 	(*NodeFrame)(nil),    // 4: quorate.v1.NodeFrame
 	(*Answer)(nil),       // 5: quorate.v1.Answer
 	(*Status)(nil),       // 6: quorate.v1.Status
-	(*CatchingUp)(nil),   // 7: quorate.v1.CatchingUp
-	(*Conviction)(nil),   // 8: quorate.v1.Conviction
-	(*Suspicion)(nil),    // 9: quorate.v1.Suspicion
-	(*Position)(nil),     // 10: quorate.v1.Position
-	(*Founding)(nil),     // 11: quorate.v1.Founding
-	(*Outcome)(nil),      // 12: quorate.v1.Outcome
-	(*Inquiry)(nil),      // 13: quorate.v1.Inquiry
-	(*Gossip)(nil),       // 14: quorate.v1.Gossip
-	(*Invite)(nil),       // 15: quorate.v1.Invite
-	(*SignedChange)(nil), // 16: quorate.v1.SignedChange
-	(*Envelope)(nil),     // 17: quorate.v1.Envelope
-	(*Extra)(nil),        // 18: quorate.v1.Extra
-	(*Signed)(nil),       // 19: quorate.v1.Signed
-	(*Member)(nil),       // 20: quorate.v1.Member
+	(*Conviction)(nil),   // 7: quorate.v1.Conviction
+	(*Suspicion)(nil),    // 8: quorate.v1.Suspicion
+	(*Position)(nil),     // 9: quorate.v1.Position
+	(*Founding)(nil),     // 10: quorate.v1.Founding
+	(*Outcome)(nil),      // 11: quorate.v1.Outcome
+	(*Inquiry)(nil),      // 12: quorate.v1.Inquiry
+	(*Gossip)(nil),       // 13: quorate.v1.Gossip
+	(*Invite)(nil),       // 14: quorate.v1.Invite
+	(*SignedChange)(nil), // 15: quorate.v1.SignedChange
+	(*Envelope)(nil),     // 16: quorate.v1.Envelope
+	(*Extra)(nil),        // 17: quorate.v1.Extra
+	(*Signed)(nil),       // 18: quorate.v1.Signed
+	(*Member)(nil),       // 19: quorate.v1.Member
 }
 var file_stream_proto_depIdxs = []int32{
 	2,  // 0: quorate.v1.ClientFrame.hello:type_name -> quorate.v1.Hello
-	16, // 1: quorate.v1.ClientFrame.changes:type_name -> quorate.v1.SignedChange
-	17, // 2: quorate.v1.ClientFrame.envelope:type_name -> quorate.v1.Envelope
-	18, // 3: quorate.v1.ClientFrame.extras:type_name -> quorate.v1.Extra
-	19, // 4: quorate.v1.ClientFrame.heads:type_name -> quorate.v1.Signed
-	16, // 5: quorate.v1.NodeFrame.changes:type_name -> quorate.v1.SignedChange
-	19, // 6: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
+	15, // 1: quorate.v1.ClientFrame.changes:type_name -> quorate.v1.SignedChange
+	16, // 2: quorate.v1.ClientFrame.envelope:type_name -> quorate.v1.Envelope
+	17, // 3: quorate.v1.ClientFrame.extras:type_name -> quorate.v1.Extra
+	18, // 4: quorate.v1.ClientFrame.heads:type_name -> quorate.v1.Signed
+	15, // 5: quorate.v1.NodeFrame.changes:type_name -> quorate.v1.SignedChange
+	18, // 6: quorate.v1.NodeFrame.head:type_name -> quorate.v1.Signed
 	5,  // 7: quorate.v1.NodeFrame.answers:type_name -> quorate.v1.Answer
 	6,  // 8: quorate.v1.NodeFrame.status:type_name -> quorate.v1.Status
-	19, // 9: quorate.v1.NodeFrame.locations:type_name -> quorate.v1.Signed
-	18, // 10: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
-	10, // 11: quorate.v1.Status.position:type_name -> quorate.v1.Position
-	8,  // 12: quorate.v1.Status.convictions:type_name -> quorate.v1.Conviction
-	9,  // 13: quorate.v1.Status.suspicions:type_name -> quorate.v1.Suspicion
-	7,  // 14: quorate.v1.Status.catching_up:type_name -> quorate.v1.CatchingUp
-	0,  // 15: quorate.v1.Suspicion.cause:type_name -> quorate.v1.Suspicion.Cause
-	16, // 16: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
-	15, // 17: quorate.v1.Founding.invite:type_name -> quorate.v1.Invite
-	2,  // 18: quorate.v1.Founding.hello:type_name -> quorate.v1.Hello
-	1,  // 19: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
-	2,  // 20: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
-	10, // 21: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
-	19, // 22: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
-	16, // 23: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
-	20, // 24: quorate.v1.Invite.members:type_name -> quorate.v1.Member
-	19, // 25: quorate.v1.Invite.locations:type_name -> quorate.v1.Signed
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	18, // 9: quorate.v1.NodeFrame.locations:type_name -> quorate.v1.Signed
+	17, // 10: quorate.v1.Answer.extra:type_name -> quorate.v1.Extra
+	9,  // 11: quorate.v1.Status.position:type_name -> quorate.v1.Position
+	7,  // 12: quorate.v1.Status.convictions:type_name -> quorate.v1.Conviction
+	8,  // 13: quorate.v1.Status.suspicions:type_name -> quorate.v1.Suspicion
+	0,  // 14: quorate.v1.Suspicion.cause:type_name -> quorate.v1.Suspicion.Cause
+	15, // 15: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
+	2,  // 16: quorate.v1.Founding.hello:type_name -> quorate.v1.Hello
+	1,  // 17: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
+	2,  // 18: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
+	9,  // 19: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
+	18, // 20: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
+	15, // 21: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
+	19, // 22: quorate.v1.Invite.members:type_name -> quorate.v1.Member
+	18, // 23: quorate.v1.Invite.locations:type_name -> quorate.v1.Signed
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_stream_proto_init() }
@@ -1318,7 +1230,7 @@ func file_stream_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stream_proto_rawDesc), len(file_stream_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -36,10 +36,15 @@ var kinds = map[string]func() access.Hooks{
 }
 
 // Kinds lists the ways to lie.
-func Kinds() []string { return slices.Sorted(maps.Keys(kinds)) }
+func Kinds() []string {
+	return slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(kinds)), maps.Keys(Dealings))))
+}
 
 // Apply makes the node of that configuration lie.
 func Apply(kind string, config *node.Config) error {
+	if config.Deal = Dealings[kind]; config.Deal != nil {
+		return nil
+	}
 	hooks, ok := kinds[kind]
 	if !ok {
 		return fault.New(fault.ErrInvalid, "%q is not a cheat: choose from %s", kind, strings.Join(Kinds(), ", "))

@@ -18,6 +18,7 @@ import (
 
 	"github.com/quorate/quorate/node"
 	settings "github.com/quorate/quorate/node/config"
+	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/swarm"
 )
 
@@ -26,6 +27,7 @@ func nodeSettings(config *node.Config, logs *logSettings) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("node", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.StringVar(&config.Admin, "admin", "", "`ID` of the admin whom an empty node obeys")
+	flags.StringVar(&config.Join, "join", "", "`TOKEN` of the swarm that an empty node is to join, in place of --admin")
 	flags.StringArrayVar(&config.Listen, "listen", nil, "TCP or QUIC `MULTIADDR` to listen on (default: as last time, or a free loopback port)")
 	flags.StringArrayVar(&config.Announce, "announce", nil, "`MULTIADDR` at which others reach the node (default: where it listens)")
 	flags.StringArrayVar(&config.Relays, "relay", nil, "for a node that nobody can dial: the `ADDRESS` of another that relays for it")
@@ -36,6 +38,7 @@ func nodeSettings(config *node.Config, logs *logSettings) *pflag.FlagSet {
 
 	isAddress := func(text string) error { _, _, err := swarm.ParseAddress(text); return err }
 	settings.Check(flags, "admin", func(text string) error { _, err := swarm.ParseID(text); return err })
+	settings.Check(flags, "join", func(text string) error { _, err := home.ParseToken(text); return err })
 	settings.Check(flags, "listen", swarm.CheckListen)
 	settings.Check(flags, "announce", func(text string) error { _, err := swarm.CleanAddress(text); return err })
 	settings.Check(flags, "relay", isAddress)

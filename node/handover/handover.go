@@ -1,0 +1,259 @@
+// Package handover is a node's part in a change of members, and in catching up with the
+// others: after it lost its disk, or in the background for whatever it missed.
+package handover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/keyring"
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/handover"
+	"github.com/quorate/quorate/protocols/listing"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/reshare"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+const (
+	retryEvery = 200 * time.Millisecond
+	// The background repair starts after firstRepair, and then rests for repairRest times
+	// as long as it took, and at least for repairEvery.
+	firstRepair, repairEvery, repairRest = 2 * time.Second, 30 * time.Second, 50
+	// copiers is how many names are copied at once.
+	copiers = 16
+	// maxShown is how many of the names that hold it up a node reports.
+	maxShown = 100
+)
+
+// blankKey is in the store from before a node joins empty, until it has caught up.
+var blankKey = []byte("Hb")
+
+// MarkBlank notes that the node starts with nothing, whatever it may once have promised.
+// It lasts once the store is synced.
+func MarkBlank(s *store.Store) error { return s.Write(store.Op{Key: blankKey, Value: []byte{1}}) }
+
+// Mover copies what one role keeps from a quorum of the nodes, or fails.
+type Mover func(ctx context.Context, from quorum.System) error
+
+// Config is what a service needs.
+type Config struct {
+	Self    quorum.Node
+	Key     receipt.Key
+	Keeper  *keeper.Keeper
+	Keyring *keyring.Keyring
+	Store   *store.Store
+	Dialer  *swarm.Dialer
+	Log     *slog.Logger
+	// Tamper is how a test makes the node deal falsely.
+	Tamper func(*wire.Dealing)
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	Config
+	// Access must be set before the service runs or serves. So must Movers, which run
+	// whenever the node must have caught up, and Joiners, which run only in a change of members.
+	Access          *access.Service
+	Movers, Joiners []Mover
+
+	mu       sync.Mutex
+	blank    bool
+	caughtUp roster.Term // the last change for which it has
+	progress *wire.CatchingUp
+	heir     *reshare.Heir
+	heirOf   roster.Epoch
+}
+
+// Open loads what the node knows of its own state.
+func Open(config Config) (*Service, error) {
+	_, err := config.Store.Get(blankKey)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, fmt.Errorf("learn whether the node has caught up: %w", err)
+	}
+	return &Service{Config: config, blank: err == nil}, nil
+}
+
+// Problem says why the node must answer nobody, if it must. A newcomer may answer at
+// once, since nothing is decided without the old members until it has caught up.
+func (s *Service) Problem() string {
+	r := s.Keeper.Roster()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !r.Quorums().All().Has(s.Self):
+		return "it is no longer a member"
+	case s.blank && r.Quorums().Old.Has(s.Self):
+		return "it lost its data, and is catching up: " + handover.Describe(s.progress)
+	}
+	return ""
+}
+
+// due reports whether the node has to catch up before anything else.
+func (s *Service) due(r *roster.Roster) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.blank || r.Quorums().Joint() && r.Quorums().New.Has(s.Self) && s.caughtUp != r.Term()
+}
+
+func (s *Service) show(p *wire.CatchingUp) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.progress = p
+}
+
+// Run catches up, and then repairs, in each term until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		r := s.Keeper.Roster()
+		term, end := context.WithCancel(ctx)
+		var worker sync.WaitGroup
+		if r.Quorums().All().Has(s.Self) {
+			worker.Go(func() { s.work(term, r) })
+		}
+		s.Keeper.Await(ctx, func(next *roster.Roster) bool {
+			return next.Term() != r.Term() || next.Sharing().Epoch != r.Sharing().Epoch
+		})
+		end()
+		worker.Wait()
+		s.show(nil)
+		s.forgetHeir(s.Keeper.Roster())
+		s.Access.Announce() // an idle client must hear of new nodes while it can
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) (over bool) {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (s *Service) work(ctx context.Context, r *roster.Roster) {
+	for s.due(r) {
+		if err := s.catchUp(ctx, r); err != nil {
+			s.show(&wire.CatchingUp{Problem: err.Error()})
+			if !pause(ctx, retryEvery) {
+				return
+			}
+		}
+	}
+	for rest := firstRepair; pause(ctx, rest); {
+		start := time.Now()
+		_, err := s.pass(s.copier(ctx, s.Keeper.Roster()), func(uint64) {})
+		if rest = max(repairEvery, repairRest*time.Since(start)); err != nil && ctx.Err() == nil {
+			s.Log.Debug("the background repair was cut short", "error", err)
+			rest = repairEvery
+		}
+	}
+}
+
+func (s *Service) copier(ctx context.Context, r *roster.Roster) *handover.Copier {
+	from := r.Quorums().Old
+	if s.Problem() != "" {
+		from &^= quorum.Only(s.Self)
+	}
+	return &handover.Copier{
+		Roster: r, Checker: s.Access.Checker, From: from, Sources: sources{ctx, s, r}, Store: s.Access,
+		Wall: func() int64 { return clock.Now().Wall },
+	}
+}
+
+func (s *Service) catchUp(ctx context.Context, r *roster.Roster) error {
+	c := s.copier(ctx, r)
+	// The locks come first: a write that is under way ends within its lease.
+	disputed, err := c.Locks()
+	if err != nil {
+		return err
+	}
+	var names uint64
+	unsettled, err := s.pass(c, func(count uint64) {
+		names = count
+		s.show(&wire.CatchingUp{Names: count})
+	})
+	for err == nil && len(disputed)+len(unsettled) > 0 {
+		p := &wire.CatchingUp{Names: names, Disputed: disputed[:min(len(disputed), maxShown)]}
+		for _, o := range unsettled[:min(len(unsettled), maxShown)] {
+			p.Unsettled = append(p.Unsettled, o.Name)
+		}
+		if s.show(p); !pause(ctx, retryEvery) {
+			return ctx.Err()
+		}
+		if unsettled, err = copyAll(c, unsettled); err == nil && len(disputed) > 0 {
+			disputed, err = c.Locks()
+		}
+	}
+	movers := s.Movers
+	if r.Quorums().Joint() {
+		movers = append(movers[:len(movers):len(movers)], s.Joiners...)
+	}
+	for _, move := range movers {
+		if err == nil {
+			err = move(ctx, quorum.Of(r.Quorums().Old))
+		}
+	}
+	if err == nil {
+		err = s.Access.Flush(ctx)
+	}
+	if err == nil {
+		err = cmp.Or(s.Store.Write(store.Op{Key: blankKey, Delete: true}), s.Store.Sync())
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.blank, s.caughtUp, s.progress = false, r.Term(), nil
+	s.Log.Info("caught up with the other nodes", "names", names)
+	return nil
+}
+
+// pass goes through all names once, and returns those that it could not decide.
+func (s *Service) pass(c *handover.Copier, counted func(uint64)) (unsettled []*handover.Object, err error) {
+	var count uint64
+	for after := ""; after != listing.End; {
+		var objects []*handover.Object
+		if objects, after, err = c.List(after); err != nil {
+			return nil, err
+		}
+		count += uint64(len(objects))
+		if objects, err = copyAll(c, objects); err != nil {
+			return nil, err
+		}
+		unsettled = append(unsettled, objects...)
+		counted(count)
+	}
+	return unsettled, nil
+}
+
+func copyAll(c *handover.Copier, objects []*handover.Object) (unsettled []*handover.Object, err error) {
+	done, errs := make([]bool, len(objects)), make([]error, copiers)
+	var workers sync.WaitGroup
+	for first := range min(copiers, len(objects)) {
+		workers.Go(func() {
+			for i := first; i < len(objects) && errs[first] == nil; i += copiers {
+				done[i], errs[first] = c.Copy(objects[i])
+			}
+		})
+	}
+	workers.Wait()
+	for i, o := range objects {
+		if !done[i] {
+			unsettled = append(unsettled, o)
+		}
+	}
+	return unsettled, cmp.Or(errs...)
+}

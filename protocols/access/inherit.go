@@ -1,0 +1,118 @@
+package access
+
+import (
+	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/protocols/handover"
+	"github.com/quorate/quorate/protocols/history"
+	"github.com/quorate/quorate/protocols/lock"
+	"github.com/quorate/quorate/protocols/vclock"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// The methods here are a node's side of catching up. What they are given, package
+// handover has checked against a quorum.
+
+// SetShare replaces the node's share of the swarm key, which may be nil. It goes with
+// the [Core.SetRoster] that has the sharing.
+func (c *Core) SetShare(share *threshold.KeyShare) {
+	c.Share = share
+	c.shares.Purge()
+}
+
+// Keep stores a version of a chosen chain, unless the node has it.
+func (c *Core) Keep(now vclock.Instant, name string, record history.Record, body []byte) error {
+	if c.Disk.Copy(name, record.Mark()) != nil {
+		return nil
+	}
+	_, err := c.addCopy(name, version{mark: record.Mark(), record: record, body: body})
+	if err == nil {
+		c.Flush(now)
+	}
+	return err
+}
+
+// Adopt moves a name's head up to a chosen one, whose version it must have kept.
+func (c *Core) Adopt(now vclock.Instant, name string, chosen handover.Chosen) {
+	c.Tick(now)
+	o := c.Disk.Object(name)
+	if chosen.Committed != nil {
+		o = c.learn(name, o, chosen.Committed, chosen.Certificate)
+	}
+	stored := c.Disk.Copy(name, chosen.Head)
+	v, err := parseVersion(name, chosen.Head, stored.GetRecord(), nil)
+	if err == nil && history.Admissible(o, v.mark, v.before) == nil {
+		c.Disk.SetObject(name, history.Adopt(o, v.mark, stored, nil))
+		c.out.Durable = true
+		c.journal(&wire.Record{Kind: &wire.Record_Committed{Committed: &wire.Committed{Name: name, Mark: v.mark, Adopted: true}}})
+	}
+}
+
+// Inherit takes over a floor for the fences or a durable hold, and reports whether that is
+// done. A hold may have to wait for a rival to yield.
+func (c *Core) Inherit(now vclock.Instant, in *wire.Inherited) (done bool) {
+	hold := in.GetDurable()
+	id, _ := lock.ParseID(&wire.RequestID{Session: hold.GetSession(), Id: hold.GetId()})
+	if hold != nil && (c.table.Durable(id) || c.Disk.Over(hold.Name, id)) {
+		return true
+	}
+	c.input(now, &wire.Record{Kind: &wire.Record_Inherited{Inherited: in}})
+	c.journalCause()
+	c.table.Inherit(in)
+	c.out.Durable = true
+	return hold == nil || c.table.Durable(id)
+}
+
+// Flush has the next output written and synced, even if nothing else is in it.
+func (c *Core) Flush(now vclock.Instant) {
+	c.Tick(now)
+	c.journalCause()
+	c.out.Durable = true
+}
+
+// Leases are the grants that were live at some moment, with when they would have ended.
+type Leases map[uint64]int64
+
+// Leases returns those of now.
+func (c *Core) Leases() Leases {
+	leases := Leases{}
+	for _, reply := range c.table.Checkpoint().Grants {
+		if g := reply.GetGrant(); !g.Durable {
+			leases[g.Serial] = g.ExpiresMs
+		}
+	}
+	return leases
+}
+
+// Holds returns what another node must inherit, or nil while any of the leases, or one that
+// the node may have forgotten, still runs.
+func (c *Core) Holds(now vclock.Instant, leases Leases) *wire.Holds {
+	if c.table.Quiet() {
+		return nil
+	}
+	holds := &wire.Holds{Clock: c.table.Clock()}
+	for _, reply := range c.table.Checkpoint().Grants {
+		if g := reply.GetGrant(); g.Durable {
+			holds.Durable = append(holds.Durable, reply)
+		} else if now.Mono.Milliseconds() < leases[g.Serial] {
+			return nil
+		}
+	}
+	return holds
+}
+
+// Versions returns a name's chain from a version downwards, as far as the node has it and
+// a frame takes it.
+func (c *Core) Versions(name string, next *wire.Mark) *wire.VersionCopies {
+	const most = 16 // a node that lacks one version most often has those before it
+	copies := new(wire.VersionCopies)
+	for size := 0; next.GetVersion() > 0 && size < budget && len(copies.Copies) < most; {
+		stored := c.Disk.Copy(name, next)
+		record, err := history.ParseAt(name, next, stored.GetRecord())
+		if err != nil {
+			break
+		}
+		copies.Copies = append(copies.Copies, &wire.VersionCopy{Record: stored.Record, Body: c.Disk.Body(stored)})
+		next, size = record.Before(), size+int(stored.BodySize)
+	}
+	return copies
+}

@@ -1,0 +1,158 @@
+package handover
+
+import (
+	"fmt"
+	"hash/crc32"
+
+	"github.com/quorate/quorate/protocols/history"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/listing"
+	"github.com/quorate/quorate/protocols/names"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+// Object is one name that some source lists.
+type Object struct {
+	Name string
+
+	chosen *Chosen    // nil until it is known
+	bar    *wire.Mark // the highest head when the sources were first asked for evidence
+}
+
+// List returns the next names past after, and where to go on: [listing.End] after the last.
+func (c *Copier) List(after string) (objects []*Object, next string, err error) {
+	request := c.request()
+	request.Kind = &wire.CopyRequest_HeadsAfter{HeadsAfter: []byte(after)}
+	var pages []listing.Page[*wire.NamedHead]
+	var heard quorum.Set
+	err = c.Sources.Ask(c.From, request, func(from quorum.Node, answer []byte) Progress {
+		var m wire.Heads
+		if m.UnmarshalVT(answer) == nil {
+			if p, ok := listing.NewPage(from, m.Heads, after, func(h *wire.NamedHead) (string, bool) { return h.GetName(), names.Valid(h.GetName()) }); ok {
+				pages, heard = append(pages, p), heard|quorum.Only(from)
+			}
+		}
+		return c.passable(heard)
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	next = listing.Merge(c.quorums(), pages, func(name string, row listing.Row[*wire.NamedHead]) bool {
+		objects = append(objects, &Object{Name: name, chosen: c.agreed(row)})
+		return true
+	})
+	return objects, next, nil
+}
+
+// agreed returns the head that a quorum has, if there is one.
+func (c *Copier) agreed(row listing.Row[*wire.NamedHead]) *Chosen {
+	for _, l := range row {
+		head := l.Entry.GetHead().Bare()
+		if !c.quorums().IsQuorum(row.Nodes(func(h *wire.NamedHead) bool { return h.GetHead().Same(head) })) {
+			continue
+		}
+		chosen := &Chosen{Head: head}
+		for _, l := range row {
+			mark := l.Entry.GetCommitted().Bare()
+			if mark.Compare(chosen.Committed) > 0 && c.quorums().HasHonest(row.Nodes(func(h *wire.NamedHead) bool { return h.GetCommitted().Same(mark) })) {
+				chosen.Committed = mark
+			}
+		}
+		if chosen.Committed != nil {
+			chosen.Certificate = history.Certify(chosen.Committed, nil)
+		}
+		return chosen
+	}
+	return nil
+}
+
+// Copy brings a name's head, and every version below it, to the store. It returns false if
+// the last write is not known to be finished: try again, once that has ended or was settled.
+//
+// To take such a head anyway would be to vote for it, behind the back of a later holder.
+func (c *Copier) Copy(o *Object) (done bool, err error) {
+	if o.chosen == nil {
+		if err := c.weigh(o); err != nil || o.chosen == nil {
+			return false, err
+		}
+	}
+	next := o.chosen.Head
+	for next.Version > 0 {
+		if record, err := history.ParseAt(o.Name, next, c.Store.Kept(o.Name, next)); err == nil {
+			next = record.Before()
+		} else if next, err = c.fetch(o.Name, next); err != nil {
+			return false, err
+		}
+	}
+	c.Store.Adopt(o.Name, *o.chosen)
+	return true, nil
+}
+
+// weigh asks for the evidence behind the heads. A busy name may always have a write under
+// way, so any certified head will do that is as high as the highest was at first.
+func (c *Copier) weigh(o *Object) error {
+	request := c.request()
+	request.Kind = &wire.CopyRequest_Head{Head: o.Name}
+	judge := history.Judge{Roster: c.Roster, Quorums: c.quorums(), Checker: c.Checker, Name: o.Name, Wall: c.Wall()}
+	var reports []history.Report
+	var row listing.Row[*wire.NamedHead]
+	var top *history.Head
+	err := c.Sources.Ask(c.From, request, func(from quorum.Node, answer []byte) Progress {
+		h := new(wire.NamedHead)
+		if h.UnmarshalVT(answer) == nil && h.Evidence.SizeVT() <= history.MaxEvidence(c.Roster.Quorums()) {
+			reply := &wire.Reply{Kind: &wire.Reply_Peeked{Peeked: h.Head.Bare()}}
+			reports = append(reports, history.Report{Statement: journal.Statement{Node: from, Reply: reply}, Evidence: h.Evidence})
+			row = append(row, listing.Listed[*wire.NamedHead]{Node: from, Entry: h})
+		}
+		if o.chosen = c.agreed(row); o.chosen != nil {
+			return Complete
+		}
+		if top = judge.Choose(reports); top == nil {
+			return Lacking
+		}
+		return Passable
+	})
+	if err != nil || o.chosen != nil {
+		return err
+	}
+	if o.bar == nil {
+		o.bar = top.Mark
+	}
+	for _, r := range reports {
+		certificate := r.Evidence.GetCommitted()
+		if mark, err := history.Committed(c.Checker, o.Name, certificate); err == nil && (mark.Compare(o.bar) >= 0 || mark.SameVersion(top.Mark)) {
+			o.chosen = &Chosen{mark, mark, certificate}
+		}
+	}
+	return nil
+}
+
+// fetch keeps some versions from one downwards, and returns the next below them. Each
+// record vouches for its body and for the one before, so any node may supply them.
+func (c *Copier) fetch(name string, next *wire.Mark) (*wire.Mark, error) {
+	wanted := next.Version
+	request := c.request()
+	request.Kind = &wire.CopyRequest_Versions{Versions: &wire.Versions{Name: name, From: next}}
+	for n := range c.From.From(quorum.Node(crc32.ChecksumIEEE([]byte(name)) % uint32(c.quorums().Seats()))) {
+		// Another node may have what this one lacks, or spoils.
+		_ = c.Sources.Ask(quorum.Only(n), request, func(_ quorum.Node, answer []byte) Progress {
+			var m wire.VersionCopies
+			if m.UnmarshalVTUnsafe(answer) != nil {
+				return Lacking
+			}
+			for _, v := range m.Copies {
+				record, err := history.ParseAt(name, next, v.GetRecord())
+				if err != nil || c.Store.Keep(name, record, v.Body) != nil {
+					break
+				}
+				next = record.Before()
+			}
+			return Complete
+		})
+		if next.Version < wanted {
+			return next, nil
+		}
+	}
+	return nil, fmt.Errorf("no node that answers has an intact copy of version %d of %q", wanted, name)
+}

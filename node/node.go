@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/compute"
 	"github.com/quorate/quorate/node/discovery"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/keeper"
@@ -41,6 +42,8 @@ type Config struct {
 	// Hooks and Deal are how a test makes the node lie.
 	Hooks access.Hooks
 	Deal  func(*wire.Dealing)
+	// Forge is how a test makes it give false results.
+	Forge compute.Forge
 }
 
 // Node is a running node.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/compute"
 	"github.com/quorate/quorate/node/court"
 	"github.com/quorate/quorate/node/events"
 	"github.com/quorate/quorate/node/gossip"
@@ -93,6 +94,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		n.host.Serve(swarm.SecondProtocol, roles.owner.Second)
 		n.host.Serve(swarm.LogProtocol, roles.owner.Answering(roles.owner.Prove))
 		n.host.Serve(swarm.TimingProtocol, roles.owner.Answering(func(q *owner.Inquiry) error { return timing.Answer(roles.owner, q) }))
+		n.host.Serve(swarm.AttestProtocol, roles.owner.Answering(roles.owner.Tallies))
 		queries := query.New(roles.owner)
 		roles.workers.Go(func() { queries.Run(n.ctx) })
 		n.host.Serve(swarm.QueryProtocol, roles.owner.Answering(queries.Answer))
@@ -104,6 +106,9 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		roles.workers.Go(func() { judges.Audit(n.ctx, roles.owner) })
 	}
 	n.host.Serve(swarm.WitnessProtocol, cosigner.Serve)
+	provider := compute.New(n.ctx, compute.Config{Self: self, Key: n.key, Keeper: k, Checker: checker, Dialer: n.host.Dialer, Dir: n.path("modules"), Forge: n.config.Forge})
+	n.host.Serve(swarm.ComputeProtocol, provider.Serve)
+	n.host.Serve(swarm.ModuleProtocol, provider.ServeModule)
 
 	shipper := &owner.Shipper{Self: self, Owner: roles.owner, Dialer: n.host.Dialer, Keeper: k, Journal: service.Journal, Log: log}
 	roles.workers.Go(func() { shipper.Run(n.ctx) })

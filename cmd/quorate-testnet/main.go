@@ -29,7 +29,7 @@ func main() {
 			Use: "down DIR", Short: "Stop the swarm, and keep its data", Args: cli.Args(1, 1),
 			RunE: func(_ *cobra.Command, args []string) error { return withNet(args[0], testnet.Net.Down) },
 		},
-		cheatingNode()))
+		experimentCommand(), cheatingNode()))
 }
 
 func withNet(dir string, f func(testnet.Net, context.Context) error) error {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -112,18 +113,34 @@ func (a *app) get() *cobra.Command {
 }
 
 func writeOutput(path string, data []byte) error {
-	if path == "-" || path == "/dev/stdout" {
-		_, err := os.Stdout.Write(data)
+	return streamOutput(path, func(w io.Writer) error {
+		_, err := w.Write(data)
 		return err
+	})
+}
+
+// streamOutput has fill write to stdout, for a dash, or to a file that appears only if it succeeds.
+func streamOutput(path string, fill func(io.Writer) error) error {
+	if path == "-" || path == "/dev/stdout" {
+		return fill(os.Stdout)
 	}
 	// A device or a pipe is written to, and never replaced.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, data, 0o600)
+		f, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(fill(f), f.Close())
 	}
-	if err := home.WriteFile(filepath.Clean(path), data); err != nil {
+	var fillErr error
+	err := home.WriteFileWith(filepath.Clean(path), func(f *os.File) error {
+		fillErr = fill(f)
+		return fillErr
+	})
+	if err != nil && fillErr == nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
-	return nil
+	return err
 }
 
 func (a *app) ls() *cobra.Command {

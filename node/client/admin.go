@@ -36,7 +36,7 @@ func (p *Proposal) Error() string {
 }
 
 func proposalOf(r *roster.Roster, p roster.Proposal) *Proposal {
-	line := audit.Describe(p.Change)
+	line := audit.Describe(r, p.Change)
 	shown := &Proposal{Change: uint64(p.Epoch), Op: line.Op, Name: line.Name, Detail: line.Detail, Time: time.UnixMicro(p.Time).UTC(), Missing: r.Approvals()}
 	for _, key := range p.Approvers {
 		if r.IsAdmin(key) {

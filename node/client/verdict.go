@@ -58,7 +58,7 @@ func (c *Client) accuse(liar quorum.Node, proof *wire.Verdict) bool {
 type Verdict struct {
 	Node string `json:"node"`
 	// Kind is wrong-number, stale-data, double-grant, false-busy, deny-grant, reorder,
-	// bad-share or false-record.
+	// bad-share, bad-result or false-record.
 	Kind string `json:"kind"`
 	// Time is that of the lie, by the liar's clock.
 	Time time.Time `json:"time"`

@@ -10,7 +10,12 @@ import (
 
 // WriteFile replaces a file atomically and durably, with mode 0600.
 func WriteFile(path string, data []byte) error {
-	return place(path, writing(data), (*renameio.PendingFile).CloseAtomicallyReplace)
+	return WriteFileWith(path, writing(data))
+}
+
+// WriteFileWith is [WriteFile] for content that fill writes. If that fails, the file stays as it was.
+func WriteFileWith(path string, fill func(*os.File) error) error {
+	return place(path, fill, (*renameio.PendingFile).CloseAtomicallyReplace)
 }
 
 // CreateFile is [WriteFile], but fails with [io/fs.ErrExist] rather than replace a file.

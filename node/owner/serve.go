@@ -7,6 +7,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/attest"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/roster"
@@ -25,7 +26,7 @@ func (o *Owner) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 	r := o.Keeper.Roster()
 	node, isMember := r.Member(connection)
 	isMember = isMember && (r.Quorums().All() | r.Leavers()).Has(node)
-	limit := maxUserRequest
+	limit := maxUserRequest + attest.MaxReport
 	if isMember {
 		limit = wire.MaxFrame
 	}
@@ -49,6 +50,8 @@ func (o *Owner) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 		}
 	case *wire.OwnerRequest_Change:
 		err = o.order(kind.Change)
+	case *wire.OwnerRequest_Run:
+		err = o.record(kind.Run)
 	default:
 		err = errUnknownRequest
 	}

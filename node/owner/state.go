@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/attest"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/transparency"
@@ -25,7 +26,7 @@ type incarnation struct {
 }
 
 // state is what the Raft log adds up to. The audit log is the Raft log itself, so
-// this holds only the roster, and how far each journal and archiving have come.
+// this holds only the roster, the attestation graphs, and how far each journal and archiving have come.
 type state struct {
 	// ordered is told of each roster that the log leads to.
 	ordered func(*roster.Roster)
@@ -36,6 +37,7 @@ type state struct {
 	index     uint64
 	archived  int64 // the first entry that order does not cover
 	order     *wire.Signed
+	ledger    attest.Ledger
 	moved     chan struct{} // closed, and replaced, by each change
 }
 
@@ -103,6 +105,8 @@ func (s *state) apply(data []byte) error {
 		if end > s.archived {
 			s.archived, s.order = end, entry.Archive
 		}
+	case entry.Run != nil:
+		return s.ledger.Add(s.roster, entry.Run)
 	case entry.Change != nil:
 		next, err := s.roster.Extend(entry.Change)
 		if err != nil {
@@ -161,7 +165,7 @@ func (s *state) await(ctx context.Context, positions []*wire.Position) (index ui
 func (s *state) Snapshot() (raft.FSMSnapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m := &wire.Snapshot{Changes: s.roster.Since(0), Index: s.index, Archive: s.order}
+	m := &wire.Snapshot{Changes: s.roster.Since(0), Index: s.index, Archive: s.order, Tallies: s.ledger.Tallies(s.roster)}
 	for of, seq := range s.positions {
 		m.Positions = append(m.Positions, &wire.Position{Node: of.node, Incarnation: of.id, Seq: seq})
 	}
@@ -185,7 +189,7 @@ func (s *state) Restore(from io.ReadCloser) error {
 		if archived, err = transparency.OpenOrder(next, m.Archive); err != nil {
 			return
 		}
-		s.archived, s.order = archived, m.Archive
+		s.archived, s.order, s.ledger = archived, m.Archive, attest.RestoreLedger(m.Tallies)
 		s.roster, s.index, s.positions = next, m.Index, map[incarnation]uint64{}
 		for _, p := range m.Positions {
 			s.reach(p)

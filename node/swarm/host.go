@@ -50,6 +50,9 @@ const (
 	PassProtocol     protocol.ID = "/quorate/pass/1"
 	VerdictProtocol  protocol.ID = "/quorate/verdict/1"
 	EventsProtocol   protocol.ID = "/quorate/events/1"
+	ComputeProtocol  protocol.ID = "/quorate/compute/1"
+	ModuleProtocol   protocol.ID = "/quorate/module/1"
+	AttestProtocol   protocol.ID = "/quorate/attest/1"
 )
 
 // Dialer opens streams to nodes. It is all that a client needs of libp2p.

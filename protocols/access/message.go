@@ -23,6 +23,8 @@ func RightsFor(action wire.Action) roster.Rights {
 		return roster.Read
 	case wire.Action_WRITE, wire.Action_DELETE, wire.Action_UNLOCK:
 		return roster.Write
+	case wire.Action_RUN:
+		return roster.Run
 	case wire.Action_SETTLE, wire.Action_LOCKS:
 		return anyUse
 	case wire.Action_SUBSCRIBE:
@@ -73,6 +75,8 @@ func (c *Core) handle(p *lock.Party, m *wire.Message, extra *wire.Extra) error {
 		return c.store(p, kind.Store, extra)
 	case *wire.Message_Commit:
 		return c.commit(p, extra)
+	case *wire.Message_Begin:
+		c.answer(served(p), nil)
 	case *wire.Message_Peek:
 		c.peek(p)
 	case *wire.Message_Fetch:
@@ -125,6 +129,8 @@ func fits(m *wire.Message) bool {
 			return slices.Equal(r.Groups, []string{lock.ReadGroup})
 		}
 		return !r.Content && (is(wire.Action_LOCK) || len(r.Groups) == 0 && is(wire.Action_WRITE, wire.Action_DELETE, wire.Action_SETTLE))
+	case *wire.Message_Begin:
+		return is(wire.Action_RUN)
 	case *wire.Message_Store:
 		return is(wire.Action_WRITE, wire.Action_DELETE, wire.Action_SETTLE)
 	case *wire.Message_Endorse, *wire.Message_Commit:

@@ -33,6 +33,7 @@ var Ops = []string{
 	"once", "init", "user-add", "user-rm", "grant", "revoke",
 	"publish", "subscribe", "deliver", "topic-add", "policy-set",
 	"propose", "approve", "withdraw", "approvals", "admin-reset", "members", "reshare",
+	"run", "fn-add", "fn-rm",
 }
 
 // CheckOp says what is wrong, if anything, with the operation that a query asks for.

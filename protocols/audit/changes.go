@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -20,7 +21,7 @@ func rosterLines(r *roster.Roster) []*wire.Line {
 		if change.UnmarshalVT(signed.Change) != nil {
 			continue // a roster holds only changes that decode
 		}
-		l := Describe(&change)
+		l := Describe(r, &change)
 		switch kind := change.Kind.(type) {
 		case *wire.Change_Propose:
 			hash := roster.HashOf(signed)
@@ -36,7 +37,7 @@ func rosterLines(r *roster.Roster) []*wire.Line {
 			for _, key := range enacted[0].Approvers {
 				approvers = append(approvers, r.NameOf(key))
 			}
-			l, enacted = Describe(enacted[0].Change), enacted[1:]
+			l, enacted = Describe(r, enacted[0].Change), enacted[1:]
 			l.Detail += "; approved by " + strings.Join(approvers, ", ")
 		}
 		admin, _ := receipt.ParsePublicKey(signed.Approvals[0].Admin)
@@ -49,7 +50,7 @@ func rosterLines(r *roster.Roster) []*wire.Line {
 }
 
 // Describe returns the operation, the name and the detail of a change of the roster.
-func Describe(change *wire.Change) *wire.Line {
+func Describe(r *roster.Roster, change *wire.Change) *wire.Line {
 	l := new(wire.Line)
 	switch kind := change.Kind.(type) {
 	case *wire.Change_Genesis:
@@ -60,6 +61,11 @@ func Describe(change *wire.Change) *wire.Line {
 		}
 	case *wire.Change_RemoveUser:
 		l.Op, l.Detail = "user-rm", kind.RemoveUser
+	case *wire.Change_AddFunction:
+		f := kind.AddFunction.GetFunction()
+		l.Op, l.Name, l.Detail = "fn-add", f.GetName(), fmt.Sprintf("program %.8x on %s", f.GetProgram(), strings.Join(r.NodeNames(quorum.Set(f.GetProviders())), ","))
+	case *wire.Change_RemoveFunction:
+		l.Op, l.Name = "fn-rm", kind.RemoveFunction
 	case *wire.Change_Grant:
 		t := kind.Grant
 		l.Op, l.Name, l.Detail = "grant", t.Scope, fmt.Sprintf("%s to %s", roster.Rights(t.Rights), t.User)
@@ -75,7 +81,7 @@ func Describe(change *wire.Change) *wire.Line {
 	case *wire.Change_Propose:
 		var proposed wire.Change
 		_ = proposed.UnmarshalVT(kind.Propose) // the roster has checked it
-		l = Describe(&proposed)
+		l = Describe(r, &proposed)
 		l.Op, l.Detail = "propose", l.Op+" "+l.Detail
 	case *wire.Change_Approve:
 		l.Op = "approve"

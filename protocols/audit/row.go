@@ -87,6 +87,8 @@ func rowOf(r *wire.Reply) *wire.Row {
 func sight(r *wire.Reply) (op string, s sighting) {
 	if r.Action > wire.Action_ACTION_UNSPECIFIED && r.Action <= wire.Action_UNLOCK {
 		op = Ops[r.Action-1]
+	} else if r.Action == wire.Action_RUN {
+		op = "run"
 	}
 	op = cmp.Or(op, topicOps[r.Action])
 	switch kind := r.Kind.(type) {
@@ -116,7 +118,7 @@ func sight(r *wire.Reply) (op string, s sighting) {
 		s.stage = done
 	case r.Share != nil:
 		return "read", sighting{stage: done, version: r.Share.Version}
-	case s.stage == admitted && (op == "lock" || op == "list" || op == "history" || op == "locks"):
+	case s.stage == admitted && (op == "lock" || op == "list" || op == "history" || op == "locks" || op == "run"):
 		s.stage = done
 	}
 	return op, s

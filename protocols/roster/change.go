@@ -147,6 +147,12 @@ func (d *draft) apply(change *wire.Change) error {
 		d.remove(u)
 		return nil
 
+	case *wire.Change_AddFunction:
+		return d.addFunction(kind.AddFunction)
+
+	case *wire.Change_RemoveFunction:
+		return d.removeFunction(kind.RemoveFunction)
+
 	case *wire.Change_Grant:
 		t := kind.Grant
 		u, err := d.edit(t.User, t.Scope)

@@ -38,6 +38,7 @@ type Roster struct {
 
 	topics       map[string]*Topic
 	systemPolicy string
+	functions    map[string]*Function // replaced, never changed
 }
 
 // Swarm returns the swarm's id, which is the hash of its genesis.

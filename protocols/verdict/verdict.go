@@ -28,12 +28,13 @@ const (
 	DenyGrant   Kind = "deny-grant"
 	Reorder     Kind = "reorder"
 	BadShare    Kind = "bad-share"
+	BadResult   Kind = "bad-result"
 	// FalseRecord is any other record that the rules do not lead to.
 	FalseRecord Kind = "false-record"
 )
 
 // Kinds lists them all.
-var Kinds = []Kind{WrongNumber, StaleData, DoubleGrant, FalseBusy, DenyGrant, Reorder, BadShare, FalseRecord}
+var Kinds = []Kind{WrongNumber, StaleData, DoubleGrant, FalseBusy, DenyGrant, Reorder, BadShare, BadResult, FalseRecord}
 
 // Finding is what a verdict proves.
 type Finding struct {
@@ -62,6 +63,8 @@ func Check(r *roster.Roster, checker *journal.Checker, v *wire.Verdict) (Finding
 		return checkRun(r, checker, evidence.Run)
 	case *wire.Verdict_Shares:
 		return checkShares(r, checker, evidence.Shares)
+	case *wire.Verdict_Outvoted:
+		return checkOutvoted(r, evidence.Outvoted)
 	}
 	return Finding{}, errors.New("it holds no evidence")
 }

@@ -38,6 +38,7 @@ const (
 	Action_PUBLISH            Action = 10
 	Action_SUBSCRIBE          Action = 11
 	Action_DELIVER            Action = 12
+	Action_RUN                Action = 20
 )
 
 // Enum value maps for Action.
@@ -56,6 +57,7 @@ var (
 		10: "PUBLISH",
 		11: "SUBSCRIBE",
 		12: "DELIVER",
+		20: "RUN",
 	}
 	Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -71,6 +73,7 @@ var (
 		"PUBLISH":            10,
 		"SUBSCRIBE":          11,
 		"DELIVER":            12,
+		"RUN":                20,
 	}
 )
 
@@ -153,7 +156,7 @@ func (x Refusal_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Refusal_Cause.Descriptor instead.
 func (Refusal_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{19, 0}
+	return file_message_proto_rawDescGZIP(), []int{20, 0}
 }
 
 // Message is what a user signs. Nodes journal it, so it holds nothing secret.
@@ -176,6 +179,7 @@ type Message struct {
 	//	*Message_Walk
 	//	*Message_List
 	//	*Message_End
+	//	*Message_Begin
 	Kind          isMessage_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -345,6 +349,15 @@ func (x *Message) GetEnd() *End {
 	return nil
 }
 
+func (x *Message) GetBegin() *Begin {
+	if x != nil {
+		if x, ok := x.Kind.(*Message_Begin); ok {
+			return x.Begin
+		}
+	}
+	return nil
+}
+
 type isMessage_Kind interface {
 	isMessage_Kind()
 }
@@ -393,6 +406,10 @@ type Message_End struct {
 	End *End `protobuf:"bytes,15,opt,name=end,proto3,oneof"`
 }
 
+type Message_Begin struct {
+	Begin *Begin `protobuf:"bytes,30,opt,name=begin,proto3,oneof"`
+}
+
 func (*Message_Request) isMessage_Kind() {}
 
 func (*Message_Yield) isMessage_Kind() {}
@@ -414,6 +431,8 @@ func (*Message_Walk) isMessage_Kind() {}
 func (*Message_List) isMessage_Kind() {}
 
 func (*Message_End) isMessage_Kind() {}
+
+func (*Message_Begin) isMessage_Kind() {}
 
 // Request asks for a lock. Sent again, it renews, ranks or narrows the request.
 type Request struct {
@@ -974,6 +993,43 @@ func (*Commit) Descriptor() ([]byte, []int) {
 	return file_message_proto_rawDescGZIP(), []int{9}
 }
 
+// Begin puts a run of a function on the record.
+type Begin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Begin) Reset() {
+	*x = Begin{}
+	mi := &file_message_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Begin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Begin) ProtoMessage() {}
+
+func (x *Begin) ProtoReflect() protoreflect.Message {
+	mi := &file_message_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Begin.ProtoReflect.Descriptor instead.
+func (*Begin) Descriptor() ([]byte, []int) {
+	return file_message_proto_rawDescGZIP(), []int{10}
+}
+
 // Peek asks for the head without taking a lock.
 type Peek struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -983,7 +1039,7 @@ type Peek struct {
 
 func (x *Peek) Reset() {
 	*x = Peek{}
-	mi := &file_message_proto_msgTypes[10]
+	mi := &file_message_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1051,7 @@ func (x *Peek) String() string {
 func (*Peek) ProtoMessage() {}
 
 func (x *Peek) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[10]
+	mi := &file_message_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1064,7 @@ func (x *Peek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peek.ProtoReflect.Descriptor instead.
 func (*Peek) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{10}
+	return file_message_proto_rawDescGZIP(), []int{11}
 }
 
 // Fetch asks for one version or, with version zero, for a share of any capsule.
@@ -1026,7 +1082,7 @@ type Fetch struct {
 
 func (x *Fetch) Reset() {
 	*x = Fetch{}
-	mi := &file_message_proto_msgTypes[11]
+	mi := &file_message_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1094,7 @@ func (x *Fetch) String() string {
 func (*Fetch) ProtoMessage() {}
 
 func (x *Fetch) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[11]
+	mi := &file_message_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1107,7 @@ func (x *Fetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fetch.ProtoReflect.Descriptor instead.
 func (*Fetch) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{11}
+	return file_message_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Fetch) GetVersion() uint64 {
@@ -1107,7 +1163,7 @@ type Walk struct {
 
 func (x *Walk) Reset() {
 	*x = Walk{}
-	mi := &file_message_proto_msgTypes[12]
+	mi := &file_message_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1175,7 @@ func (x *Walk) String() string {
 func (*Walk) ProtoMessage() {}
 
 func (x *Walk) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[12]
+	mi := &file_message_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1188,7 @@ func (x *Walk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Walk.ProtoReflect.Descriptor instead.
 func (*Walk) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{12}
+	return file_message_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Walk) GetFirst() uint64 {
@@ -1160,7 +1216,7 @@ type List struct {
 
 func (x *List) Reset() {
 	*x = List{}
-	mi := &file_message_proto_msgTypes[13]
+	mi := &file_message_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1228,7 @@ func (x *List) String() string {
 func (*List) ProtoMessage() {}
 
 func (x *List) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[13]
+	mi := &file_message_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1241,7 @@ func (x *List) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use List.ProtoReflect.Descriptor instead.
 func (*List) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{13}
+	return file_message_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *List) GetAfter() []byte {
@@ -1225,7 +1281,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_message_proto_msgTypes[14]
+	mi := &file_message_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1293,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[14]
+	mi := &file_message_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1306,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{14}
+	return file_message_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Reply) GetSession() []byte {
@@ -1500,7 +1556,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_message_proto_msgTypes[15]
+	mi := &file_message_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1568,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[15]
+	mi := &file_message_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1581,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{15}
+	return file_message_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Grant) GetSerial() uint64 {
@@ -1637,7 +1693,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_message_proto_msgTypes[16]
+	mi := &file_message_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1705,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[16]
+	mi := &file_message_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +1718,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{16}
+	return file_message_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Wait) GetRound() uint32 {
@@ -1700,7 +1756,7 @@ type Rival struct {
 
 func (x *Rival) Reset() {
 	*x = Rival{}
-	mi := &file_message_proto_msgTypes[17]
+	mi := &file_message_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1712,7 +1768,7 @@ func (x *Rival) String() string {
 func (*Rival) ProtoMessage() {}
 
 func (x *Rival) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[17]
+	mi := &file_message_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1725,7 +1781,7 @@ func (x *Rival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rival.ProtoReflect.Descriptor instead.
 func (*Rival) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{17}
+	return file_message_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Rival) GetSession() []byte {
@@ -1772,7 +1828,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_message_proto_msgTypes[18]
+	mi := &file_message_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1784,7 +1840,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[18]
+	mi := &file_message_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1797,7 +1853,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{18}
+	return file_message_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Cancel) GetGrant() uint64 {
@@ -1818,7 +1874,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_message_proto_msgTypes[19]
+	mi := &file_message_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +1886,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[19]
+	mi := &file_message_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +1899,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{19}
+	return file_message_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Refusal) GetCause() Refusal_Cause {
@@ -1876,7 +1932,7 @@ type Served struct {
 
 func (x *Served) Reset() {
 	*x = Served{}
-	mi := &file_message_proto_msgTypes[20]
+	mi := &file_message_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +1944,7 @@ func (x *Served) String() string {
 func (*Served) ProtoMessage() {}
 
 func (x *Served) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[20]
+	mi := &file_message_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +1957,7 @@ func (x *Served) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Served.ProtoReflect.Descriptor instead.
 func (*Served) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{20}
+	return file_message_proto_rawDescGZIP(), []int{21}
 }
 
 // Share puts the release of a key share on the record.
@@ -1917,7 +1973,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_message_proto_msgTypes[21]
+	mi := &file_message_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +1985,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[21]
+	mi := &file_message_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +1998,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{21}
+	return file_message_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Share) GetVersion() uint64 {
@@ -1995,7 +2051,7 @@ type Extra struct {
 
 func (x *Extra) Reset() {
 	*x = Extra{}
-	mi := &file_message_proto_msgTypes[22]
+	mi := &file_message_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2007,7 +2063,7 @@ func (x *Extra) String() string {
 func (*Extra) ProtoMessage() {}
 
 func (x *Extra) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[22]
+	mi := &file_message_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2020,7 +2076,7 @@ func (x *Extra) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extra.ProtoReflect.Descriptor instead.
 func (*Extra) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{22}
+	return file_message_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Extra) GetBody() []byte {
@@ -2118,7 +2174,7 @@ type Listed struct {
 
 func (x *Listed) Reset() {
 	*x = Listed{}
-	mi := &file_message_proto_msgTypes[23]
+	mi := &file_message_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2130,7 +2186,7 @@ func (x *Listed) String() string {
 func (*Listed) ProtoMessage() {}
 
 func (x *Listed) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[23]
+	mi := &file_message_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2143,7 +2199,7 @@ func (x *Listed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listed.ProtoReflect.Descriptor instead.
 func (*Listed) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{23}
+	return file_message_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Listed) GetName() string {
@@ -2185,7 +2241,7 @@ type Queued struct {
 
 func (x *Queued) Reset() {
 	*x = Queued{}
-	mi := &file_message_proto_msgTypes[24]
+	mi := &file_message_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2197,7 +2253,7 @@ func (x *Queued) String() string {
 func (*Queued) ProtoMessage() {}
 
 func (x *Queued) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[24]
+	mi := &file_message_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2210,7 +2266,7 @@ func (x *Queued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queued.ProtoReflect.Descriptor instead.
 func (*Queued) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{24}
+	return file_message_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Queued) GetName() string {
@@ -2291,7 +2347,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_message_proto_msgTypes[25]
+	mi := &file_message_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2303,7 +2359,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[25]
+	mi := &file_message_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2316,7 +2372,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{25}
+	return file_message_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Envelope) GetUser() []byte {
@@ -2365,7 +2421,7 @@ type Leaf struct {
 
 func (x *Leaf) Reset() {
 	*x = Leaf{}
-	mi := &file_message_proto_msgTypes[26]
+	mi := &file_message_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2377,7 +2433,7 @@ func (x *Leaf) String() string {
 func (*Leaf) ProtoMessage() {}
 
 func (x *Leaf) ProtoReflect() protoreflect.Message {
-	mi := &file_message_proto_msgTypes[26]
+	mi := &file_message_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2390,7 +2446,7 @@ func (x *Leaf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leaf.ProtoReflect.Descriptor instead.
 func (*Leaf) Descriptor() ([]byte, []int) {
-	return file_message_proto_rawDescGZIP(), []int{26}
+	return file_message_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Leaf) GetMessage() []byte {
@@ -2412,7 +2468,7 @@ var File_message_proto protoreflect.FileDescriptor
 const file_message_proto_rawDesc = "" +
 	"\n" +
 	"\rmessage.proto\x12\n" +
-	"quorate.v1\x1a\fobject.proto\x1a\rreceipt.proto\x1a\vtopic.proto\"\xd0\x04\n" +
+	"quorate.v1\x1a\fobject.proto\x1a\rreceipt.proto\x1a\vtopic.proto\"\xfb\x04\n" +
 	"\aMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\x04R\x02op\x12\x12\n" +
@@ -2429,7 +2485,8 @@ const file_message_proto_rawDesc = "" +
 	"\x05fetch\x18\f \x01(\v2\x11.quorate.v1.FetchH\x00R\x05fetch\x12&\n" +
 	"\x04walk\x18\r \x01(\v2\x10.quorate.v1.WalkH\x00R\x04walk\x12&\n" +
 	"\x04list\x18\x0e \x01(\v2\x10.quorate.v1.ListH\x00R\x04list\x12#\n" +
-	"\x03end\x18\x0f \x01(\v2\x0f.quorate.v1.EndH\x00R\x03endB\x06\n" +
+	"\x03end\x18\x0f \x01(\v2\x0f.quorate.v1.EndH\x00R\x03end\x12)\n" +
+	"\x05begin\x18\x1e \x01(\v2\x11.quorate.v1.BeginH\x00R\x05beginB\x06\n" +
 	"\x04kind\"\xc4\x01\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x19\n" +
@@ -2467,7 +2524,8 @@ const file_message_proto_rawDesc = "" +
 	"\x04hold\x18\x01 \x01(\x04R\x04hold\x12$\n" +
 	"\x04mark\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04mark\x12*\n" +
 	"\x06record\x18\x03 \x01(\v2\x12.quorate.v1.SignedR\x06record\"\b\n" +
-	"\x06Commit\"\x06\n" +
+	"\x06Commit\"\a\n" +
+	"\x05Begin\"\x06\n" +
 	"\x04Peek\"\x8f\x01\n" +
 	"\x05Fetch\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x12\n" +
@@ -2588,7 +2646,7 @@ const file_message_proto_rawDesc = "" +
 	"\tsignature\x18\x05 \x01(\fR\tsignature\"4\n" +
 	"\x04Leaf\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\fR\amessage\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash*\xae\x01\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash*\xb7\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04LOCK\x10\x01\x12\b\n" +
@@ -2606,7 +2664,8 @@ const file_message_proto_rawDesc = "" +
 	"\aPUBLISH\x10\n" +
 	"\x12\r\n" +
 	"\tSUBSCRIBE\x10\v\x12\v\n" +
-	"\aDELIVER\x10\fB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\aDELIVER\x10\f\x12\a\n" +
+	"\x03RUN\x10\x14B+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_message_proto_rawDescOnce sync.Once
@@ -2621,7 +2680,7 @@ func file_message_proto_rawDescGZIP() []byte {
 }
 
 var file_message_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_message_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_message_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_message_proto_goTypes = []any{
 	(Action)(0),         // 0: quorate.v1.Action
 	(Refusal_Cause)(0),  // 1: quorate.v1.Refusal.Cause
@@ -2635,29 +2694,30 @@ var file_message_proto_goTypes = []any{
 	(*Endorse)(nil),     // 9: quorate.v1.Endorse
 	(*Store)(nil),       // 10: quorate.v1.Store
 	(*Commit)(nil),      // 11: quorate.v1.Commit
-	(*Peek)(nil),        // 12: quorate.v1.Peek
-	(*Fetch)(nil),       // 13: quorate.v1.Fetch
-	(*Walk)(nil),        // 14: quorate.v1.Walk
-	(*List)(nil),        // 15: quorate.v1.List
-	(*Reply)(nil),       // 16: quorate.v1.Reply
-	(*Grant)(nil),       // 17: quorate.v1.Grant
-	(*Wait)(nil),        // 18: quorate.v1.Wait
-	(*Rival)(nil),       // 19: quorate.v1.Rival
-	(*Cancel)(nil),      // 20: quorate.v1.Cancel
-	(*Refusal)(nil),     // 21: quorate.v1.Refusal
-	(*Served)(nil),      // 22: quorate.v1.Served
-	(*Share)(nil),       // 23: quorate.v1.Share
-	(*Extra)(nil),       // 24: quorate.v1.Extra
-	(*Listed)(nil),      // 25: quorate.v1.Listed
-	(*Queued)(nil),      // 26: quorate.v1.Queued
-	(*Envelope)(nil),    // 27: quorate.v1.Envelope
-	(*Leaf)(nil),        // 28: quorate.v1.Leaf
-	(*Mark)(nil),        // 29: quorate.v1.Mark
-	(*Signed)(nil),      // 30: quorate.v1.Signed
-	(*Publication)(nil), // 31: quorate.v1.Publication
-	(*Delivery)(nil),    // 32: quorate.v1.Delivery
-	(*Evidence)(nil),    // 33: quorate.v1.Evidence
-	(*Receipt)(nil),     // 34: quorate.v1.Receipt
+	(*Begin)(nil),       // 12: quorate.v1.Begin
+	(*Peek)(nil),        // 13: quorate.v1.Peek
+	(*Fetch)(nil),       // 14: quorate.v1.Fetch
+	(*Walk)(nil),        // 15: quorate.v1.Walk
+	(*List)(nil),        // 16: quorate.v1.List
+	(*Reply)(nil),       // 17: quorate.v1.Reply
+	(*Grant)(nil),       // 18: quorate.v1.Grant
+	(*Wait)(nil),        // 19: quorate.v1.Wait
+	(*Rival)(nil),       // 20: quorate.v1.Rival
+	(*Cancel)(nil),      // 21: quorate.v1.Cancel
+	(*Refusal)(nil),     // 22: quorate.v1.Refusal
+	(*Served)(nil),      // 23: quorate.v1.Served
+	(*Share)(nil),       // 24: quorate.v1.Share
+	(*Extra)(nil),       // 25: quorate.v1.Extra
+	(*Listed)(nil),      // 26: quorate.v1.Listed
+	(*Queued)(nil),      // 27: quorate.v1.Queued
+	(*Envelope)(nil),    // 28: quorate.v1.Envelope
+	(*Leaf)(nil),        // 29: quorate.v1.Leaf
+	(*Mark)(nil),        // 30: quorate.v1.Mark
+	(*Signed)(nil),      // 31: quorate.v1.Signed
+	(*Publication)(nil), // 32: quorate.v1.Publication
+	(*Delivery)(nil),    // 33: quorate.v1.Delivery
+	(*Evidence)(nil),    // 34: quorate.v1.Evidence
+	(*Receipt)(nil),     // 35: quorate.v1.Receipt
 }
 var file_message_proto_depIdxs = []int32{
 	0,  // 0: quorate.v1.Message.action:type_name -> quorate.v1.Action
@@ -2667,46 +2727,47 @@ var file_message_proto_depIdxs = []int32{
 	9,  // 4: quorate.v1.Message.endorse:type_name -> quorate.v1.Endorse
 	10, // 5: quorate.v1.Message.store:type_name -> quorate.v1.Store
 	11, // 6: quorate.v1.Message.commit:type_name -> quorate.v1.Commit
-	12, // 7: quorate.v1.Message.peek:type_name -> quorate.v1.Peek
-	13, // 8: quorate.v1.Message.fetch:type_name -> quorate.v1.Fetch
-	14, // 9: quorate.v1.Message.walk:type_name -> quorate.v1.Walk
-	15, // 10: quorate.v1.Message.list:type_name -> quorate.v1.List
+	13, // 7: quorate.v1.Message.peek:type_name -> quorate.v1.Peek
+	14, // 8: quorate.v1.Message.fetch:type_name -> quorate.v1.Fetch
+	15, // 9: quorate.v1.Message.walk:type_name -> quorate.v1.Walk
+	16, // 10: quorate.v1.Message.list:type_name -> quorate.v1.List
 	7,  // 11: quorate.v1.Message.end:type_name -> quorate.v1.End
-	6,  // 12: quorate.v1.Release.timings:type_name -> quorate.v1.Timing
-	8,  // 13: quorate.v1.End.request:type_name -> quorate.v1.RequestID
-	29, // 14: quorate.v1.Endorse.mark:type_name -> quorate.v1.Mark
-	29, // 15: quorate.v1.Store.mark:type_name -> quorate.v1.Mark
-	30, // 16: quorate.v1.Store.record:type_name -> quorate.v1.Signed
-	0,  // 17: quorate.v1.Reply.action:type_name -> quorate.v1.Action
-	23, // 18: quorate.v1.Reply.share:type_name -> quorate.v1.Share
-	17, // 19: quorate.v1.Reply.grant:type_name -> quorate.v1.Grant
-	18, // 20: quorate.v1.Reply.wait:type_name -> quorate.v1.Wait
-	20, // 21: quorate.v1.Reply.cancel:type_name -> quorate.v1.Cancel
-	21, // 22: quorate.v1.Reply.refusal:type_name -> quorate.v1.Refusal
-	29, // 23: quorate.v1.Reply.endorsed:type_name -> quorate.v1.Mark
-	29, // 24: quorate.v1.Reply.stored:type_name -> quorate.v1.Mark
-	29, // 25: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
-	22, // 26: quorate.v1.Reply.served:type_name -> quorate.v1.Served
-	8,  // 27: quorate.v1.Reply.over:type_name -> quorate.v1.RequestID
-	31, // 28: quorate.v1.Reply.published:type_name -> quorate.v1.Publication
-	32, // 29: quorate.v1.Reply.delivered:type_name -> quorate.v1.Delivery
-	29, // 30: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
-	19, // 31: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
-	1,  // 32: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
-	33, // 33: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
-	34, // 34: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
-	30, // 35: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
-	25, // 36: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
-	26, // 37: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
-	29, // 38: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
-	30, // 39: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
-	8,  // 40: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
-	28, // 41: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	12, // 12: quorate.v1.Message.begin:type_name -> quorate.v1.Begin
+	6,  // 13: quorate.v1.Release.timings:type_name -> quorate.v1.Timing
+	8,  // 14: quorate.v1.End.request:type_name -> quorate.v1.RequestID
+	30, // 15: quorate.v1.Endorse.mark:type_name -> quorate.v1.Mark
+	30, // 16: quorate.v1.Store.mark:type_name -> quorate.v1.Mark
+	31, // 17: quorate.v1.Store.record:type_name -> quorate.v1.Signed
+	0,  // 18: quorate.v1.Reply.action:type_name -> quorate.v1.Action
+	24, // 19: quorate.v1.Reply.share:type_name -> quorate.v1.Share
+	18, // 20: quorate.v1.Reply.grant:type_name -> quorate.v1.Grant
+	19, // 21: quorate.v1.Reply.wait:type_name -> quorate.v1.Wait
+	21, // 22: quorate.v1.Reply.cancel:type_name -> quorate.v1.Cancel
+	22, // 23: quorate.v1.Reply.refusal:type_name -> quorate.v1.Refusal
+	30, // 24: quorate.v1.Reply.endorsed:type_name -> quorate.v1.Mark
+	30, // 25: quorate.v1.Reply.stored:type_name -> quorate.v1.Mark
+	30, // 26: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
+	23, // 27: quorate.v1.Reply.served:type_name -> quorate.v1.Served
+	8,  // 28: quorate.v1.Reply.over:type_name -> quorate.v1.RequestID
+	32, // 29: quorate.v1.Reply.published:type_name -> quorate.v1.Publication
+	33, // 30: quorate.v1.Reply.delivered:type_name -> quorate.v1.Delivery
+	30, // 31: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
+	20, // 32: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
+	1,  // 33: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
+	34, // 34: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
+	35, // 35: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
+	31, // 36: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
+	26, // 37: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
+	27, // 38: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
+	30, // 39: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
+	31, // 40: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
+	8,  // 41: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
+	29, // 42: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_message_proto_init() }
@@ -2729,8 +2790,9 @@ func file_message_proto_init() {
 		(*Message_Walk)(nil),
 		(*Message_List)(nil),
 		(*Message_End)(nil),
+		(*Message_Begin)(nil),
 	}
-	file_message_proto_msgTypes[14].OneofWrappers = []any{
+	file_message_proto_msgTypes[15].OneofWrappers = []any{
 		(*Reply_Grant)(nil),
 		(*Reply_Wait)(nil),
 		(*Reply_Cancel)(nil),
@@ -2749,7 +2811,7 @@ func file_message_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_message_proto_rawDesc), len(file_message_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -28,6 +28,7 @@ type OwnerRequest struct {
 	//	*OwnerRequest_Change
 	//	*OwnerRequest_Shipment
 	//	*OwnerRequest_Prove
+	//	*OwnerRequest_Run
 	Kind          isOwnerRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -97,6 +98,15 @@ func (x *OwnerRequest) GetProve() *LogIndexes {
 	return nil
 }
 
+func (x *OwnerRequest) GetRun() *Signed {
+	if x != nil {
+		if x, ok := x.Kind.(*OwnerRequest_Run); ok {
+			return x.Run
+		}
+	}
+	return nil
+}
+
 type isOwnerRequest_Kind interface {
 	isOwnerRequest_Kind()
 }
@@ -113,11 +123,17 @@ type OwnerRequest_Prove struct {
 	Prove *LogIndexes `protobuf:"bytes,4,opt,name=prove,proto3,oneof"` // answered with LogInclusions
 }
 
+type OwnerRequest_Run struct {
+	Run *Signed `protobuf:"bytes,5,opt,name=run,proto3,oneof"` // a RunReport
+}
+
 func (*OwnerRequest_Change) isOwnerRequest_Kind() {}
 
 func (*OwnerRequest_Shipment) isOwnerRequest_Kind() {}
 
 func (*OwnerRequest_Prove) isOwnerRequest_Kind() {}
+
+func (*OwnerRequest_Run) isOwnerRequest_Kind() {}
 
 // Entry is one entry of the Raft log.
 type Entry struct {
@@ -128,6 +144,7 @@ type Entry struct {
 	Shipment      []byte                 `protobuf:"bytes,4,opt,name=shipment,proto3" json:"shipment,omitempty"`
 	Archive       *Signed                `protobuf:"bytes,5,opt,name=archive,proto3" json:"archive,omitempty"`   // an ArchiveOrder
 	Archived      []byte                 `protobuf:"bytes,6,opt,name=archived,proto3" json:"archived,omitempty"` // in place of a shipment that was archived, the entry's leaf hash
+	Run           *Signed                `protobuf:"bytes,7,opt,name=run,proto3" json:"run,omitempty"`           // a RunReport
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -204,6 +221,13 @@ func (x *Entry) GetArchived() []byte {
 	return nil
 }
 
+func (x *Entry) GetRun() *Signed {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
 // Snapshot is the owners' state, apart from the log itself.
 type Snapshot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -211,6 +235,7 @@ type Snapshot struct {
 	Positions     []*Position            `protobuf:"bytes,2,rep,name=positions,proto3" json:"positions,omitempty"`
 	Index         uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
 	Archive       *Signed                `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"` // the ArchiveOrder that reaches furthest
+	Tallies       []*Tally               `protobuf:"bytes,5,rep,name=tallies,proto3" json:"tallies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,29 +298,39 @@ func (x *Snapshot) GetArchive() *Signed {
 	return nil
 }
 
+func (x *Snapshot) GetTallies() []*Tally {
+	if x != nil {
+		return x.Tallies
+	}
+	return nil
+}
+
 var File_owner_proto protoreflect.FileDescriptor
 
 const file_owner_proto_rawDesc = "" +
 	"\n" +
 	"\vowner.proto\x12\n" +
-	"quorate.v1\x1a\rjournal.proto\x1a\tlog.proto\x1a\rreceipt.proto\x1a\froster.proto\x1a\fstream.proto\"\xae\x01\n" +
+	"quorate.v1\x1a\x0efunction.proto\x1a\rjournal.proto\x1a\tlog.proto\x1a\rreceipt.proto\x1a\froster.proto\x1a\fstream.proto\"\xd6\x01\n" +
 	"\fOwnerRequest\x122\n" +
 	"\x06change\x18\x02 \x01(\v2\x18.quorate.v1.SignedChangeH\x00R\x06change\x122\n" +
 	"\bshipment\x18\x03 \x01(\v2\x14.quorate.v1.ShipmentH\x00R\bshipment\x12.\n" +
-	"\x05prove\x18\x04 \x01(\v2\x16.quorate.v1.LogIndexesH\x00R\x05proveB\x06\n" +
-	"\x04kind\"\xe9\x01\n" +
+	"\x05prove\x18\x04 \x01(\v2\x16.quorate.v1.LogIndexesH\x00R\x05prove\x12&\n" +
+	"\x03run\x18\x05 \x01(\v2\x12.quorate.v1.SignedH\x00R\x03runB\x06\n" +
+	"\x04kind\"\x8f\x02\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x120\n" +
 	"\x06change\x18\x02 \x01(\v2\x18.quorate.v1.SignedChangeR\x06change\x120\n" +
 	"\bposition\x18\x03 \x01(\v2\x14.quorate.v1.PositionR\bposition\x12\x1a\n" +
 	"\bshipment\x18\x04 \x01(\fR\bshipment\x12,\n" +
 	"\aarchive\x18\x05 \x01(\v2\x12.quorate.v1.SignedR\aarchive\x12\x1a\n" +
-	"\barchived\x18\x06 \x01(\fR\barchived\"\xb6\x01\n" +
+	"\barchived\x18\x06 \x01(\fR\barchived\x12$\n" +
+	"\x03run\x18\a \x01(\v2\x12.quorate.v1.SignedR\x03run\"\xe3\x01\n" +
 	"\bSnapshot\x122\n" +
 	"\achanges\x18\x01 \x03(\v2\x18.quorate.v1.SignedChangeR\achanges\x122\n" +
 	"\tpositions\x18\x02 \x03(\v2\x14.quorate.v1.PositionR\tpositions\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x12,\n" +
-	"\aarchive\x18\x04 \x01(\v2\x12.quorate.v1.SignedR\aarchiveB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\aarchive\x18\x04 \x01(\v2\x12.quorate.v1.SignedR\aarchive\x12+\n" +
+	"\atallies\x18\x05 \x03(\v2\x11.quorate.v1.TallyR\atalliesB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_owner_proto_rawDescOnce sync.Once
@@ -317,24 +352,28 @@ var file_owner_proto_goTypes = []any{
 	(*SignedChange)(nil), // 3: quorate.v1.SignedChange
 	(*Shipment)(nil),     // 4: quorate.v1.Shipment
 	(*LogIndexes)(nil),   // 5: quorate.v1.LogIndexes
-	(*Position)(nil),     // 6: quorate.v1.Position
-	(*Signed)(nil),       // 7: quorate.v1.Signed
+	(*Signed)(nil),       // 6: quorate.v1.Signed
+	(*Position)(nil),     // 7: quorate.v1.Position
+	(*Tally)(nil),        // 8: quorate.v1.Tally
 }
 var file_owner_proto_depIdxs = []int32{
-	3, // 0: quorate.v1.OwnerRequest.change:type_name -> quorate.v1.SignedChange
-	4, // 1: quorate.v1.OwnerRequest.shipment:type_name -> quorate.v1.Shipment
-	5, // 2: quorate.v1.OwnerRequest.prove:type_name -> quorate.v1.LogIndexes
-	3, // 3: quorate.v1.Entry.change:type_name -> quorate.v1.SignedChange
-	6, // 4: quorate.v1.Entry.position:type_name -> quorate.v1.Position
-	7, // 5: quorate.v1.Entry.archive:type_name -> quorate.v1.Signed
-	3, // 6: quorate.v1.Snapshot.changes:type_name -> quorate.v1.SignedChange
-	6, // 7: quorate.v1.Snapshot.positions:type_name -> quorate.v1.Position
-	7, // 8: quorate.v1.Snapshot.archive:type_name -> quorate.v1.Signed
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	3,  // 0: quorate.v1.OwnerRequest.change:type_name -> quorate.v1.SignedChange
+	4,  // 1: quorate.v1.OwnerRequest.shipment:type_name -> quorate.v1.Shipment
+	5,  // 2: quorate.v1.OwnerRequest.prove:type_name -> quorate.v1.LogIndexes
+	6,  // 3: quorate.v1.OwnerRequest.run:type_name -> quorate.v1.Signed
+	3,  // 4: quorate.v1.Entry.change:type_name -> quorate.v1.SignedChange
+	7,  // 5: quorate.v1.Entry.position:type_name -> quorate.v1.Position
+	6,  // 6: quorate.v1.Entry.archive:type_name -> quorate.v1.Signed
+	6,  // 7: quorate.v1.Entry.run:type_name -> quorate.v1.Signed
+	3,  // 8: quorate.v1.Snapshot.changes:type_name -> quorate.v1.SignedChange
+	7,  // 9: quorate.v1.Snapshot.positions:type_name -> quorate.v1.Position
+	6,  // 10: quorate.v1.Snapshot.archive:type_name -> quorate.v1.Signed
+	8,  // 11: quorate.v1.Snapshot.tallies:type_name -> quorate.v1.Tally
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_owner_proto_init() }
@@ -342,6 +381,7 @@ func file_owner_proto_init() {
 	if File_owner_proto != nil {
 		return
 	}
+	file_function_proto_init()
 	file_journal_proto_init()
 	file_log_proto_init()
 	file_receipt_proto_init()
@@ -351,6 +391,7 @@ func file_owner_proto_init() {
 		(*OwnerRequest_Change)(nil),
 		(*OwnerRequest_Shipment)(nil),
 		(*OwnerRequest_Prove)(nil),
+		(*OwnerRequest_Run)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

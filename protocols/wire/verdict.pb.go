@@ -33,6 +33,7 @@ type Verdict struct {
 	//	*Verdict_Pair
 	//	*Verdict_Run
 	//	*Verdict_Shares
+	//	*Verdict_Outvoted
 	Evidence      isVerdict_Evidence `protobuf_oneof:"evidence"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -125,6 +126,15 @@ func (x *Verdict) GetShares() *Shares {
 	return nil
 }
 
+func (x *Verdict) GetOutvoted() *Dispute {
+	if x != nil {
+		if x, ok := x.Evidence.(*Verdict_Outvoted); ok {
+			return x.Outvoted
+		}
+	}
+	return nil
+}
+
 type isVerdict_Evidence interface {
 	isVerdict_Evidence()
 }
@@ -145,6 +155,10 @@ type Verdict_Shares struct {
 	Shares *Shares `protobuf:"bytes,5,opt,name=shares,proto3,oneof"`
 }
 
+type Verdict_Outvoted struct {
+	Outvoted *Dispute `protobuf:"bytes,6,opt,name=outvoted,proto3,oneof"`
+}
+
 func (*Verdict_Fork) isVerdict_Evidence() {}
 
 func (*Verdict_Pair) isVerdict_Evidence() {}
@@ -152,6 +166,8 @@ func (*Verdict_Pair) isVerdict_Evidence() {}
 func (*Verdict_Run) isVerdict_Evidence() {}
 
 func (*Verdict_Shares) isVerdict_Evidence() {}
+
+func (*Verdict_Outvoted) isVerdict_Evidence() {}
 
 // Fork is two heads of one incarnation that no single journal can have.
 type Fork struct {
@@ -597,14 +613,15 @@ var File_verdict_proto protoreflect.FileDescriptor
 const file_verdict_proto_rawDesc = "" +
 	"\n" +
 	"\rverdict.proto\x12\n" +
-	"quorate.v1\x1a\rjournal.proto\x1a\rreceipt.proto\x1a\froster.proto\x1a\fstream.proto\"\xa0\x02\n" +
+	"quorate.v1\x1a\x0efunction.proto\x1a\rjournal.proto\x1a\rreceipt.proto\x1a\froster.proto\x1a\fstream.proto\"\xd3\x02\n" +
 	"\aVerdict\x122\n" +
 	"\agenesis\x18\x01 \x01(\v2\x18.quorate.v1.SignedChangeR\agenesis\x122\n" +
 	"\acharter\x18\x0f \x03(\v2\x18.quorate.v1.SignedChangeR\acharter\x12&\n" +
 	"\x04fork\x18\x02 \x01(\v2\x10.quorate.v1.ForkH\x00R\x04fork\x12&\n" +
 	"\x04pair\x18\x03 \x01(\v2\x10.quorate.v1.PairH\x00R\x04pair\x12#\n" +
 	"\x03run\x18\x04 \x01(\v2\x0f.quorate.v1.RunH\x00R\x03run\x12,\n" +
-	"\x06shares\x18\x05 \x01(\v2\x12.quorate.v1.SharesH\x00R\x06sharesB\n" +
+	"\x06shares\x18\x05 \x01(\v2\x12.quorate.v1.SharesH\x00R\x06shares\x121\n" +
+	"\boutvoted\x18\x06 \x01(\v2\x13.quorate.v1.DisputeH\x00R\boutvotedB\n" +
 	"\n" +
 	"\bevidence\"V\n" +
 	"\x04Fork\x12$\n" +
@@ -658,10 +675,11 @@ var file_verdict_proto_goTypes = []any{
 	(*FilePart)(nil),       // 7: quorate.v1.FilePart
 	(*Progress)(nil),       // 8: quorate.v1.Progress
 	(*SignedChange)(nil),   // 9: quorate.v1.SignedChange
-	(*Signed)(nil),         // 10: quorate.v1.Signed
-	(*Receipt)(nil),        // 11: quorate.v1.Receipt
-	(*Batch)(nil),          // 12: quorate.v1.Batch
-	(*Hello)(nil),          // 13: quorate.v1.Hello
+	(*Dispute)(nil),        // 10: quorate.v1.Dispute
+	(*Signed)(nil),         // 11: quorate.v1.Signed
+	(*Receipt)(nil),        // 12: quorate.v1.Receipt
+	(*Batch)(nil),          // 13: quorate.v1.Batch
+	(*Hello)(nil),          // 14: quorate.v1.Hello
 }
 var file_verdict_proto_depIdxs = []int32{
 	9,  // 0: quorate.v1.Verdict.genesis:type_name -> quorate.v1.SignedChange
@@ -670,21 +688,22 @@ var file_verdict_proto_depIdxs = []int32{
 	2,  // 3: quorate.v1.Verdict.pair:type_name -> quorate.v1.Pair
 	3,  // 4: quorate.v1.Verdict.run:type_name -> quorate.v1.Run
 	4,  // 5: quorate.v1.Verdict.shares:type_name -> quorate.v1.Shares
-	10, // 6: quorate.v1.Fork.one:type_name -> quorate.v1.Signed
-	10, // 7: quorate.v1.Fork.other:type_name -> quorate.v1.Signed
-	11, // 8: quorate.v1.Pair.earlier:type_name -> quorate.v1.Receipt
-	11, // 9: quorate.v1.Pair.later:type_name -> quorate.v1.Receipt
-	11, // 10: quorate.v1.Run.anchor:type_name -> quorate.v1.Receipt
-	12, // 11: quorate.v1.Run.batches:type_name -> quorate.v1.Batch
-	5,  // 12: quorate.v1.Shares.given:type_name -> quorate.v1.Given
-	11, // 13: quorate.v1.Given.receipt:type_name -> quorate.v1.Receipt
-	13, // 14: quorate.v1.VerdictRequest.hello:type_name -> quorate.v1.Hello
-	3,  // 15: quorate.v1.Progress.runs:type_name -> quorate.v1.Run
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	10, // 6: quorate.v1.Verdict.outvoted:type_name -> quorate.v1.Dispute
+	11, // 7: quorate.v1.Fork.one:type_name -> quorate.v1.Signed
+	11, // 8: quorate.v1.Fork.other:type_name -> quorate.v1.Signed
+	12, // 9: quorate.v1.Pair.earlier:type_name -> quorate.v1.Receipt
+	12, // 10: quorate.v1.Pair.later:type_name -> quorate.v1.Receipt
+	12, // 11: quorate.v1.Run.anchor:type_name -> quorate.v1.Receipt
+	13, // 12: quorate.v1.Run.batches:type_name -> quorate.v1.Batch
+	5,  // 13: quorate.v1.Shares.given:type_name -> quorate.v1.Given
+	12, // 14: quorate.v1.Given.receipt:type_name -> quorate.v1.Receipt
+	14, // 15: quorate.v1.VerdictRequest.hello:type_name -> quorate.v1.Hello
+	3,  // 16: quorate.v1.Progress.runs:type_name -> quorate.v1.Run
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_verdict_proto_init() }
@@ -692,6 +711,7 @@ func file_verdict_proto_init() {
 	if File_verdict_proto != nil {
 		return
 	}
+	file_function_proto_init()
 	file_journal_proto_init()
 	file_receipt_proto_init()
 	file_roster_proto_init()
@@ -701,6 +721,7 @@ func file_verdict_proto_init() {
 		(*Verdict_Pair)(nil),
 		(*Verdict_Run)(nil),
 		(*Verdict_Shares)(nil),
+		(*Verdict_Outvoted)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

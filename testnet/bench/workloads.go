@@ -44,6 +44,12 @@ var workloads = []workload{
 	{"names:100000", mebibytes, "", "", lockedOnce(100_000)},
 	{"names:1000000", mebibytes, "", "", lockedOnce(1_000_000)},
 	{"audit-query", millis, "", "", auditQuery},
+	{"run:vote", perSecond, "", "", runChain()},
+	{"run:sample", perSecond, "", "", runChain("--sample", "0.2")},
+	{"run:no-replay", perSecond, "", "", runChain("--sample", "0")},
+	{"run:jq", perSecond, "", "", plainJQ},
+	{"run-memory:1000000", mebibytes, "", "", runMemory(1_000_000)},
+	{"run-memory:10000000", mebibytes, "", "", runMemory(10_000_000)},
 }
 
 const names = 1000

@@ -37,13 +37,16 @@ var kinds = map[string]func() access.Hooks{
 
 // Kinds lists the ways to lie.
 func Kinds() []string {
-	return slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(kinds)), maps.Keys(Dealings))))
+	return append(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(kinds)), maps.Keys(Dealings)))), badResult+"[:B,C]")
 }
 
 // Apply makes the node of that configuration lie.
 func Apply(kind string, config *node.Config) error {
 	if config.Deal = Dealings[kind]; config.Deal != nil {
 		return nil
+	}
+	if name, _, _ := strings.Cut(kind, ":"); name == badResult {
+		return forgeResults(kind, config)
 	}
 	hooks, ok := kinds[kind]
 	if !ok {

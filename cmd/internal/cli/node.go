@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/node/compute"
 	settings "github.com/quorate/quorate/node/config"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/swarm"
@@ -108,6 +109,10 @@ func NodeCommand(configure func(*node.Config) error) *cobra.Command {
 			fmt.Println(address)
 		})
 	}
+	cmd.AddCommand(&cobra.Command{
+		Use: compute.WorkerCommand, Short: "Run one function for the node that started this process", Hidden: true, Args: Args(0, 0),
+		RunE: func(*cobra.Command, []string) error { return compute.Work() },
+	})
 	return cmd
 }
 

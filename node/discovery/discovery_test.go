@@ -173,7 +173,7 @@ func TestDHTTakesOnlyAMembersOwnWordFromAMember(t *testing.T) {
 	node, n3 := w.member("n1", Options{}), w.Nodes[2].Public()
 	member, stranger := w.host("n2"), w.host("stranger")
 	sign := func(name string) *wire.Signed {
-		return swarm.SignLocation(w.Roster.Notary(), rostertest.Key(name), 1, stranger.Listening())
+		return swarm.SignLocation(w.Roster.Notary(), rostertest.Key(name), &wire.Location{Sequence: 1, Addresses: stranger.Listening()})
 	}
 	for what, err := range map[string]error{
 		"a stranger's put":          put(t.Context(), stranger, node, n3, sign("n3")),
@@ -196,7 +196,8 @@ func TestMemberIsLookedUpInTheDHT(t *testing.T) {
 	// n3 says where it is just once, and before n2 is there to hear it.
 	quiet := w.host("n3")
 	r := w.Roster
-	location := swarm.SignLocation(r.Notary(), w.Nodes[2], 1, []string{strings.Replace(quiet.Listening()[0], "/ip4/127.0.0.1", "/dns4/localhost", 1)})
+	address := strings.Replace(quiet.Listening()[0], "/ip4/127.0.0.1", "/dns4/localhost", 1)
+	location := swarm.SignLocation(r.Notary(), w.Nodes[2], &wire.Location{Sequence: 1, Addresses: []string{address}})
 	check(t, put(t.Context(), quiet, first, w.Nodes[2].Public(), location))
 
 	late := w.member("n2", Options{Peers: []string{first.Address()}})

@@ -48,9 +48,10 @@ func (s *Service) keepLocations(moved func()) {
 		if s.noteMoves(r) {
 			moved()
 		}
-		if !sleep(s.ctx, look) {
+		if s.ctx.Err() != nil {
 			return
 		}
+		sleep(s.ctx, look) // a last round stores what was heard before the end
 	}
 }
 
@@ -64,7 +65,8 @@ func (s *Service) sign(r *roster.Roster, addresses []string) {
 	if last != nil {
 		sequence = max(sequence, last.Sequence+1)
 	}
-	s.host.Learn(r.Notary(), s.serves, swarm.SignLocation(r.Notary(), s.config.Key, sequence, addresses))
+	location := &wire.Location{Sequence: sequence, Addresses: addresses, Moved: last != nil}
+	s.host.Learn(r.Notary(), s.serves, swarm.SignLocation(r.Notary(), s.config.Key, location))
 	s.news.Ring()
 }
 

@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -137,6 +138,9 @@ func (t *tender) reserve(ctx context.Context, conn network.Conn) {
 	err := t.host.MakeRoomForCircuits(t.id)
 	if err == nil {
 		_, err = circuit.Reserve(network.WithNoDial(ctx, "it is connected"), t.host.Libp2p, peer.AddrInfo{ID: t.id})
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return // another tender may have taken over
 	}
 	if err == nil {
 		t.reservedOn, t.renewAt = conn.ID(), time.Now().Add(reservationLasts/4)

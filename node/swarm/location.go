@@ -28,14 +28,16 @@ type Location struct {
 	Sequence uint64
 	Signed   *wire.Signed
 
+	moved     bool
 	texts     []string
 	addresses []ma.Multiaddr
 }
 
-// SignLocation returns a node's word that it is reached at those addresses.
-func SignLocation(notary receipt.Notary, node receipt.Key, sequence uint64, addresses []string) *wire.Signed {
+// SignLocation makes a location the word of a node, whose key it fills in.
+func SignLocation(notary receipt.Notary, node receipt.Key, l *wire.Location) *wire.Signed {
 	key := node.Public()
-	body := wire.Encode(&wire.Location{Node: key[:], Sequence: sequence, Addresses: addresses})
+	l.Node = key[:]
+	body := wire.Encode(l)
 	return &wire.Signed{Body: body, Signature: notary.Sign(node, locationPurpose, body)}
 }
 
@@ -59,7 +61,7 @@ func (d *Dialer) CheckLocation(notary receipt.Notary, signed *wire.Signed, known
 	if !notary.Verify(node, locationPurpose, signed.Body, signed.Signature) {
 		return nil, errors.New("the location is not signed by its node")
 	}
-	l := &Location{Node: node, Sequence: body.Sequence, Signed: signed.Detached(), texts: body.Addresses}
+	l := &Location{Node: node, Sequence: body.Sequence, Signed: signed.Detached(), moved: body.Moved, texts: body.Addresses}
 	for _, text := range body.Addresses {
 		address, err := parseDialable(text)
 		if err != nil {
@@ -110,11 +112,11 @@ func (d *Dialer) Whereabouts(m roster.Member) string {
 }
 
 // Moved returns the locations that tell more than the roster: those of members that
-// have moved, or that are behind relays, of which the roster names only one.
+// have moved, even back, or that are behind relays, of which the roster names only one.
 func (d *Dialer) Moved(r *roster.Roster) (locations []*wire.Signed) {
 	for n := range r.Quorums().All().Nodes() {
 		m := r.Members()[n]
-		if l := d.Location(m.Key); l != nil && (IsRelayed(m.Address) || d.Whereabouts(m) != m.Address) {
+		if l := d.Location(m.Key); l != nil && (l.moved || IsRelayed(m.Address) || d.Whereabouts(m) != m.Address) {
 			locations = append(locations, l.Signed)
 		}
 	}

@@ -17,7 +17,7 @@ var testNotary = receipt.Notary{Scheme: receipt.Ed25519{}}
 func onlyN1(key receipt.PublicKey) bool { return key == testKey }
 
 func at(sequence uint64, addresses ...string) *wire.Signed {
-	return SignLocation(testNotary, rostertest.Key("n1"), sequence, addresses)
+	return SignLocation(testNotary, rostertest.Key("n1"), &wire.Location{Sequence: sequence, Addresses: addresses})
 }
 
 func newTestDialer(t testing.TB) *Dialer {
@@ -40,8 +40,8 @@ func TestOnlyANodesOwnNewestWordCounts(t *testing.T) {
 		"older":                at(4, there),
 		"as old":               at(5, there),
 		"signed by another":    {Body: at(6, there).Body, Signature: testNotary.Sign(stranger, locationPurpose, at(6, there).Body)},
-		"of another swarm":     SignLocation(receipt.Notary{Scheme: receipt.Ed25519{}, Swarm: receipt.Hash{1}}, rostertest.Key("n1"), 6, []string{there}),
-		"of a stranger":        SignLocation(testNotary, stranger, 6, []string{there}),
+		"of another swarm":     SignLocation(receipt.Notary{Scheme: receipt.Ed25519{}, Swarm: receipt.Hash{1}}, rostertest.Key("n1"), &wire.Location{Sequence: 6, Addresses: []string{there}}),
+		"of a stranger":        SignLocation(testNotary, stranger, &wire.Location{Sequence: 6, Addresses: []string{there}}),
 		"through a stranger":   at(6, Through(stranger.Public(), there)),
 		"with no address":      at(6),
 		"with too many":        at(6, slices.Repeat([]string{there}, MaxAddresses+1)...),

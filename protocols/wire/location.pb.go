@@ -27,6 +27,7 @@ type Location struct {
 	Node          []byte                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`           // its key
 	Sequence      uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`  // the highest counts
 	Addresses     []string               `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"` // multiaddrs without the node's /p2p/ part
+	Moved         bool                   `protobuf:"varint,4,opt,name=moved,proto3" json:"moved,omitempty"`        // it signed other addresses before, which clients may still have
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -80,6 +81,13 @@ func (x *Location) GetAddresses() []string {
 		return x.Addresses
 	}
 	return nil
+}
+
+func (x *Location) GetMoved() bool {
+	if x != nil {
+		return x.Moved
+	}
+	return false
 }
 
 // Locations is a list of them, as a home or a node keeps it.
@@ -238,11 +246,12 @@ var File_location_proto protoreflect.FileDescriptor
 const file_location_proto_rawDesc = "" +
 	"\n" +
 	"\x0elocation.proto\x12\n" +
-	"quorate.v1\x1a\rreceipt.proto\x1a\fstream.proto\"X\n" +
+	"quorate.v1\x1a\rreceipt.proto\x1a\fstream.proto\"n\n" +
 	"\bLocation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\fR\x04node\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1c\n" +
-	"\taddresses\x18\x03 \x03(\tR\taddresses\"=\n" +
+	"\taddresses\x18\x03 \x03(\tR\taddresses\x12\x14\n" +
+	"\x05moved\x18\x04 \x01(\bR\x05moved\"=\n" +
 	"\tLocations\x120\n" +
 	"\tlocations\x18\x01 \x03(\v2\x12.quorate.v1.SignedR\tlocations\"C\n" +
 	"\x04Pass\x12'\n" +

@@ -54,10 +54,13 @@ func TestEveryNodeRestartsOnANewPort(t *testing.T) {
 	t.Parallel()
 	userHome, asleepHome := t.TempDir(), t.TempDir()
 	admin, asleep := at(t, t.TempDir()), at(t, asleepHome)
-	nodes, _ := emptyNodes(admin, "", "a", "b", "c", "d")
+	// The first node will want its port back, so it has an IP address that no other test uses.
+	others, _ := emptyNodes(admin, "", "b", "c", "d")
+	nodes := append([]daemon{runNode(t, t.TempDir(), "--admin", admin.line("id"), "--listen", "/ip4/127.0.0.15/tcp/0")}, others...)
 	founded(admin, nodes...).put("doc", "old secret")
 	admin.ok("user", "add", "asleep", asleep.line("id"))
 	admin.ok("grant", "asleep", "read", "*")
+	firstAddress, _, _ := strings.Cut(nodes[0].address, "/p2p/")
 	firstToken := admin.line("invite")
 	asleep.ok("join", firstToken)
 	at(t, userHome).ok("join", firstToken)
@@ -106,6 +109,11 @@ func TestEveryNodeRestartsOnANewPort(t *testing.T) {
 	runner(firstToken).gets("doc", "old secret", "--peer", nodes[2].address)
 	admin.gets("doc", "old secret") // it has remembered
 	admin.ok("revoke", "asleep")    // the owners have a leader again
+
+	// A node that goes back to where the roster has it must say so too.
+	nodes[0].stop()
+	nodes[0] = runNode(t, nodes[0].home, "--listen", firstAddress)
+	admin.finds(nodes)
 }
 
 func TestNodeBehindARelayOutlivesIt(t *testing.T) {

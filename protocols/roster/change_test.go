@@ -154,7 +154,7 @@ func FuzzExtend(f *testing.F) {
 		// Restore spares the signature, and so reaches the checks of the content.
 		if next, err := roster.Restore(scheme, append(r.Since(0), signed)); err == nil {
 			for _, u := range next.Users() {
-				if next.Named(u.Name) != u || u.Admin != (u.Name == "admin") {
+				if next.Named(u.Name) != u || len(next.Admins()) == 0 {
 					t.Fatalf("the change leaves the user %+v", u)
 				}
 			}

@@ -69,6 +69,26 @@ func (s *Swarm) Change(change *wire.Change) *wire.SignedChange {
 	return signed
 }
 
+// Member returns the node that has that name, with the key of that label.
+func Member(name string, owner bool) *wire.Member {
+	return &wire.Member{Name: name, Key: public(Key(name)), Owner: owner}
+}
+
+// Regroup starts a change of members to the nodes with those names. A new one is an owner.
+func (s *Swarm) Regroup(names ...string) {
+	var regroup wire.Regroup
+	for _, name := range names {
+		m := Member(name, true)
+		if n, known := s.Roster.Member(Key(name).Public()); known {
+			m = s.Roster.Members()[n].Wire()
+		} else {
+			s.Nodes = append(s.Nodes, Key(name))
+		}
+		regroup.Members = append(regroup.Members, m)
+	}
+	s.Change(&wire.Change{Kind: &wire.Change_Regroup{Regroup: &regroup}})
+}
+
 func public(key receipt.Key) []byte {
 	p := key.Public()
 	return p[:]

@@ -10,7 +10,9 @@ PATH=$root/bin:$PATH
 
 work=$(mktemp -d)
 cd "$work"
+newcomer=
 stop() {
+	[[ -z $newcomer ]] || { kill "$newcomer" && wait "$newcomer"; } || true
 	[[ ! -e $work/net/testnet.json ]] || quorate-testnet down "$work/net"
 	rm -rf "$work"
 }
@@ -111,6 +113,16 @@ for _ in {1..50}; do QUORATE_HOME=net/alice quorate audit verdicts 2>&1 | grep -
 as alice "quorate audit verdicts --save proofs --json >/dev/null"
 as bob "quorate verify proofs/n4-bad-share.verdict"
 printed "false key share"
+
+scene "The admin replaces the liar. The key is shared afresh, and no object is touched."
+printf 'n5$ quorate node --join TOKEN\n'
+quorate node --home net/n5 --join "$(quorate invite --home net/admin)" >n5.address 2>n5.log &
+newcomer=$!
+for _ in {1..100}; do [[ -s n5.address ]] && break || sleep 0.1; done
+as admin "quorate member replace n4 n5=\$(cat n5.address)"
+net kill net n4
+as bob "quorate get prod/db-password"
+printed $secret
 
 scene "Every access is on the record, and so is every denial."
 as alice "quorate audit log --name prod/"

@@ -98,6 +98,16 @@ as bob "quorate get counter --timeout 1s" 69
 net resume net n1
 net start net n2
 
+scene "Nodes run a function. One gives false results, and is outvoted and convicted."
+net up net --cheat n4=bad-result
+{ echo day,celsius && for day in {1..200}; do echo "$day,$((day % 30))"; done; } >readings.csv
+as admin "quorate fn add fahrenheit --jq '{day, f: ((.celsius|tonumber) * 9 / 5 + 32)}' --providers all"
+as alice "quorate run fahrenheit -i readings.csv -o out.jsonl && tail -1 out.jsonl"
+printed "caught lying: n4"
+printed '{"day":"200","f":68}'
+as alice "quorate attest fahrenheit"
+printed "{n1 n2 n3}"
+
 scene "A node hands out false key shares. It is named, and bypassed."
 net up net --cheat n4=bad-share
 net pause net n1

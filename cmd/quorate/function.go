@@ -32,13 +32,7 @@ func (a *app) fn() *cobra.Command {
 		&cobra.Command{
 			Use: "rm NAME", Short: "Remove a function", Example: "  quorate fn rm warm", Args: cli.Args(1, 1),
 			RunE: func(_ *cobra.Command, args []string) error {
-				return a.withClient(func(ctx context.Context, c *client.Client) error {
-					err := c.RemoveFunction(ctx, args[0])
-					if err == nil {
-						say("removed the function %s", args[0])
-					}
-					return err
-				})
+				return a.amend("removed the function "+args[0], func(ctx context.Context, c *client.Client) error { return c.RemoveFunction(ctx, args[0]) })
 			},
 		})
 	group.Example = "  quorate fn add warm --jq 'select(.temp > 20)' --providers all"
@@ -73,12 +67,8 @@ func (a *app) fnAdd() *cobra.Command {
 				return err
 			}
 		}
-		return a.withClient(func(ctx context.Context, c *client.Client) error {
-			err := c.AddFunction(ctx, args[0], d)
-			if err == nil {
-				say("added the function %s; its providers see the records that they process", args[0])
-			}
-			return err
+		return a.amend("added the function "+args[0]+"; its providers see the records that they process", func(ctx context.Context, c *client.Client) error {
+			return c.AddFunction(ctx, args[0], d)
 		})
 	}
 	return cmd

@@ -14,12 +14,13 @@ type progress struct{ bar *progressbar.ProgressBar }
 
 // newProgress returns a bar for that many bytes or, if total is not positive, a spinner.
 func newProgress(what string, total int64) progress {
-	if total <= 0 {
+	// A bar that is full clears itself, and the work may go on after the last byte.
+	if total++; total <= 1 {
 		total = -1
 	}
 	return progress{progressbar.NewOptions64(total,
 		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
-		progressbar.OptionSetDescription(what), progressbar.OptionShowBytes(true), progressbar.OptionSetWidth(20),
+		progressbar.OptionSetDescription(what), progressbar.OptionShowBytes(true), progressbar.OptionSetWidth(20), progressbar.OptionSetRenderBlankState(true),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())}
 }
 

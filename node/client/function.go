@@ -61,7 +61,7 @@ func (c *Client) AddFunction(ctx context.Context, name string, d Definition) err
 		return err
 	}
 	r := c.roster.Load()
-	if user := r.User(c.caller.Key.Public()); user == nil || !user.Admin {
+	if !r.IsAdmin(c.caller.Key.Public()) {
 		return fault.New(ErrDenied, "denied: only an admin can add a function; run this with an admin's home")
 	}
 	if f.Providers, err = providersNamed(r, d.Providers); err != nil {

@@ -139,7 +139,7 @@ func (s *Service) ServeModule(stream *swarm.Stream, connection receipt.PublicKey
 	}
 	key, err := journal.CheckHello(r.Notary(), m.Hello, connection)
 	if err == nil {
-		if user := s.rosterAt(m.Hello.Epoch).User(key); user == nil || !user.Admin || m.Size > attest.MaxModule {
+		if !s.rosterAt(m.Hello.Epoch).IsAdmin(key) || m.Size > attest.MaxModule {
 			err = fmt.Errorf("only an admin may give it a module, of at most %d MiB", attest.MaxModule>>20)
 		}
 	}

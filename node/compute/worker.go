@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/quorate/quorate/node/compute/internal/capped"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -32,16 +33,8 @@ type worker struct {
 	in     io.Writer
 	out    *bufio.Reader
 	gauge  *os.File
-	stderr firstBytes
+	stderr capped.Writer
 	engine string
-}
-
-// firstBytes keeps the start of what is written to it.
-type firstBytes struct{ text []byte }
-
-func (f *firstBytes) Write(p []byte) (int, error) {
-	f.text = append(f.text, p[:min(len(p), 1024-len(f.text))]...)
-	return len(p), nil
 }
 
 // startWorker returns once the program is loaded. The worker is killed when ctx ends.
@@ -50,7 +43,7 @@ func startWorker(ctx context.Context, dir string, program *wire.Program) (*worke
 	if err != nil {
 		return nil, err
 	}
-	w := &worker{cmd: exec.CommandContext(ctx, self, "node", WorkerCommand)}
+	w := &worker{cmd: exec.CommandContext(ctx, self, "node", WorkerCommand), stderr: capped.Writer{Most: 1024}}
 	if w.gauge, err = os.CreateTemp(dir, "gauge"); err != nil {
 		return nil, err
 	}
@@ -69,7 +62,9 @@ func startWorker(ctx context.Context, dir string, program *wire.Program) (*worke
 	_ = syscall.Setpriority(syscall.PRIO_PGRP, w.cmd.Process.Pid, niceness)
 	ready, _, err := w.exchange(swarm.Frame(program), LoadTime)
 	if err != nil {
-		w.stop()
+		if w.stop(); errors.Is(err, errOverdue) {
+			return nil, fmt.Errorf("the program did not compile within %s", LoadTime)
+		}
 		return nil, fmt.Errorf("the program did not load: %s", w.cause(err))
 	}
 	w.engine = ready.Engine
@@ -128,10 +123,10 @@ func (w *worker) stop() {
 
 // cause says why an exchange failed. The worker must have been stopped.
 func (w *worker) cause(err error) string {
-	said := string(w.stderr.text)
+	said := string(w.stderr.Data)
 	switch line, _, _ := strings.Cut(said, "\n"); {
 	case errors.Is(err, errOverdue):
-		return fmt.Sprintf("it ran past the time limit of %s for one record: look for an endless loop or endless recursion", recordTime)
+		return fmt.Sprintf("it ran past the time limit of %s for one record: look for an endless loop, endless recursion or a value that keeps growing", recordTime)
 	case strings.Contains(said, "out of memory"), strings.Contains(said, "cannot allocate memory"), strings.Contains(said, "stack overflow"):
 		return fmt.Sprintf("it ran past the memory limit of %d GiB: look for endless recursion or a value that grows too large", workerMemory>>30)
 	case line != "":

@@ -13,6 +13,7 @@ import (
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 	"github.com/tetratelabs/wazero/sys"
 
+	"github.com/quorate/quorate/node/compute/internal/capped"
 	"github.com/quorate/quorate/protocols/attest"
 )
 
@@ -63,28 +64,17 @@ func loadModule(config wazero.RuntimeConfig, module []byte) (p *wasi, err error)
 	return p, nil
 }
 
-// capped keeps the start of what is written to it.
-type capped struct {
-	data []byte
-	most int
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	c.data = append(c.data, p[:min(len(p), c.most-len(c.data))]...)
-	return len(p), nil
-}
-
 // apply gives each record a new instance. By default wazero shows one no files, and a
 // clock and randomness that always start the same.
 func (p *wasi) apply(out, record []byte) ([]byte, error) {
-	ctx, stdout, stderr := context.Background(), capped{most: attest.MaxRecord + 1}, capped{most: 400}
+	ctx, stdout, stderr := context.Background(), capped.Writer{Most: attest.MaxRecord + 1}, capped.Writer{Most: 400}
 	instance, err := p.runtime.InstantiateModule(ctx, p.module,
 		wazero.NewModuleConfig().WithName("").WithArgs("function").WithStdin(bytes.NewReader(record)).WithStdout(&stdout).WithStderr(&stderr))
 	if err == nil {
 		err = instance.Close(ctx)
 	}
 	if exit, ok := errors.AsType[*sys.ExitError](err); ok {
-		return nil, fmt.Errorf("it exited with %d: %s", exit.ExitCode(), bytes.TrimSpace(stderr.data))
+		return nil, fmt.Errorf("it exited with %d: %s", exit.ExitCode(), bytes.TrimSpace(stderr.Data))
 	} else if err != nil {
 		trap, _, _ := strings.Cut(err.Error(), "\n")
 		if strings.Contains(trap, "stack overflow") { // wazero does not export that error
@@ -92,11 +82,11 @@ func (p *wasi) apply(out, record []byte) ([]byte, error) {
 		}
 		return nil, errors.New(trap)
 	}
-	if len(stdout.data) > attest.MaxRecord {
+	if len(stdout.Data) > attest.MaxRecord {
 		return nil, errTooLarge
 	}
 	lines := bytes.NewBuffer(out)
-	for values := json.NewDecoder(bytes.NewReader(stdout.data)); ; lines.WriteByte('\n') {
+	for values := json.NewDecoder(bytes.NewReader(stdout.Data)); ; lines.WriteByte('\n') {
 		var value json.RawMessage
 		if err = values.Decode(&value); err == nil {
 			err = json.Compact(lines, value)

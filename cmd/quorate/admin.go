@@ -85,15 +85,12 @@ func (a *app) admin() *cobra.Command {
 
 func (a *app) adminReset() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "reset --recovery FILE", Short: "Remove all admins, and make this home's identity the only one", Args: cli.Args(0, 0),
+		Use: "reset --recovery FILE...", Short: "Remove all admins, and make this home's identity the only one", Args: cli.Args(0, 0),
 		Example: "  quorate join TOKEN && quorate admin reset --recovery recovery.key",
 	}
-	recovery := cmd.Flags().String("recovery", "", "`FILE` with the recovery key")
+	recovery := recoveryFlag(cmd)
 	name := cmd.Flags().String("name", "admin", "your `NAME` as a user, unless you have one")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		if *recovery == "" {
-			return cli.Usage("pass --recovery FILE, as `quorate init` wrote it")
-		}
 		err := a.run(func(ctx context.Context) error { return client.ResetAdmins(ctx, a.options(), *recovery, *name) })
 		if err == nil {
 			say("you are the only admin now. Check what the others did, with `quorate user ls`, `quorate member ls` and `quorate audit log`")

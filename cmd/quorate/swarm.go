@@ -48,13 +48,19 @@ func (a *app) init() *cobra.Command {
 			if err := a.run(func(ctx context.Context) error { return client.Init(ctx, a.options(), founding) }); err != nil {
 				return err
 			}
-			say("founded the swarm. Move %s offline: with the nodes' data it opens everything, off the record", founding.RecoveryFile)
+			if founding.RecoverySplit.Parts == 0 {
+				say("founded the swarm. Move %s offline: with the nodes' data it opens everything, off the record", founding.RecoveryFile)
+			} else {
+				say("founded the swarm")
+				saySplit(founding.RecoverySplit, founding.RecoveryFile)
+			}
 			say("nobody may read or write yet, you included; see `quorate user add` and `quorate grant`")
 			return nil
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&founding.RecoveryFile, "recovery", "", "new `FILE` that receives the swarm key")
+	splitFlag(cmd, &founding.RecoverySplit)
 	flags.StringArrayVar(&founding.Owners, "owner", nil, "`NAME` of a node that keeps the audit log (default: the first three)")
 	flags.StringVar(&founding.Admin, "name", "admin", "your `NAME` as a user")
 	return cmd

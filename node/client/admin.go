@@ -143,9 +143,9 @@ func (c *Client) SetApprovals(ctx context.Context, count uint32) error {
 }
 
 // ResetAdmins removes all admins, with their tickets and proposals, and makes the home's
-// identity the only one, under that name. It takes the recovery key.
-func ResetAdmins(ctx context.Context, options Options, recoveryFile, name string) error {
-	recovery, err := home.ReadRecovery(recoveryFile)
+// identity the only one, under that name. It takes the recovery key, or enough of its parts.
+func ResetAdmins(ctx context.Context, options Options, recoveryFiles []string, name string) error {
+	recovery, err := home.ReadRecovery(recoveryFiles...)
 	if err != nil {
 		return err
 	}

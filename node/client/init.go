@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/quorate/quorate/crypto/receipt"
@@ -31,6 +32,8 @@ type Founding struct {
 	Owners []string
 	// RecoveryFile receives the swarm key, to be kept offline. It is never overwritten.
 	RecoveryFile string
+	// RecoverySplit, if set, has it written in parts only, to RecoveryFile.1 and so on.
+	RecoverySplit home.Split
 	// Admin is the founder's name as a user. The default is "admin".
 	Admin string
 }
@@ -67,7 +70,7 @@ func Init(ctx context.Context, options Options, f Founding) error {
 	if err != nil {
 		return err
 	}
-	recovery, err := home.ReadRecovery(f.RecoveryFile)
+	recovery, err := f.RecoverySplit.Load(f.RecoveryFile)
 	fresh := errors.Is(err, fs.ErrNotExist)
 	if fresh {
 		rand.Read(recovery.Seed[:])
@@ -87,6 +90,8 @@ func Init(ctx context.Context, options Options, f Founding) error {
 	switch {
 	case foundErr != nil:
 		return foundErr
+	case !fresh && err != nil && f.RecoverySplit.Parts > 0:
+		return fault.New(ErrInvalid, "%s is in use, and %v: to finish an init put all its parts back, or else choose another path for the recovery file", f.RecoveryFile, err)
 	case !fresh && (err != nil || recovery.Swarm != r.Swarm()):
 		return fault.New(ErrInvalid, "%s exists, and is not from an unfinished init of this very swarm: choose another path for the recovery file", f.RecoveryFile)
 	case joined != nil && joined.Swarm() != r.Swarm():
@@ -121,12 +126,12 @@ func Init(ctx context.Context, options Options, f Founding) error {
 		return err
 	}
 	if recovery.Swarm = r.Swarm(); fresh {
-		if err := recovery.Create(f.RecoveryFile); err != nil {
+		if err := f.RecoverySplit.Save(recovery, f.RecoveryFile); err != nil {
 			return fmt.Errorf("write the recovery file: %w", err)
 		}
 	}
 	if err := everyNode(func(i int) []byte { return shares[i].Bytes() }); err != nil {
-		return fmt.Errorf("%w; keep %s, and run the same command again to finish", err, f.RecoveryFile)
+		return fmt.Errorf("%w; keep %s, and run the same command again to finish", err, strings.Join(f.RecoverySplit.Paths(f.RecoveryFile), ", "))
 	}
 	if joined != nil {
 		return nil

@@ -111,8 +111,7 @@ func (w *worker) exchange(frame []byte, patience time.Duration) (results *wire.R
 		}
 	}
 	_ = w.cmd.Process.Kill()
-	<-answered
-	return nil, at, errOverdue
+	return nil, at, errors.Join(errOverdue, <-answered)
 }
 
 func (w *worker) stop() {

@@ -215,8 +215,8 @@ func (s *Service) serves(key receipt.PublicKey) bool {
 	if r == nil {
 		return false
 	}
-	n, ok := r.Member(key)
-	return ok && r.Quorums().All().Has(n)
+	_, serving := r.Serving(key)
+	return serving
 }
 
 func (s *Service) isMember(p peer.ID) bool {

@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"slices"
@@ -188,6 +189,23 @@ func TestDHTTakesOnlyAMembersOwnWordFromAMember(t *testing.T) {
 	if check(t, put(t.Context(), member, node, n3, sign("n3"))); node.host.Location(n3) == nil {
 		t.Error("a good put taught the node nothing")
 	}
+}
+
+func TestRetiredNodeLosesRelayAndDHT(t *testing.T) {
+	w := newWorld(t)
+	w.Regroup("n1", "n2", "n3", "n4", "n5")
+	node, n5 := w.member("n1", Options{}), w.host("n5")
+	use := func() (dht, relay error) {
+		location := swarm.SignLocation(w.Roster.Notary(), w.Nodes[2], &wire.Location{Addresses: n5.Listening()})
+		dht = put(t.Context(), n5, node, w.Nodes[2].Public(), location)
+		_, relay = circuit.Reserve(t.Context(), n5.Libp2p, peer.AddrInfo{ID: node.host.Libp2p.ID()})
+		return dht, relay
+	}
+	check(t, errors.Join(use()))
+	check(t, node.keeper.Load().Extend([]*wire.SignedChange{w.Change(&wire.Change{Kind: &wire.Change_Abandon{Abandon: true}})}))
+	dht, relay := use()
+	refused(t, dht, "reset")
+	refused(t, relay, "PERMISSION_DENIED")
 }
 
 func TestMemberIsLookedUpInTheDHT(t *testing.T) {

@@ -141,6 +141,12 @@ func TestNodeBehindARelayOutlivesIt(t *testing.T) {
 	hidden.stop()
 	runNode(t, hidden.home) // without --relay
 	admin.gets("large", large)
+
+	// A newcomer can be behind a relay too. With c gone, every quorum needs it.
+	newcomer := runNode(t, t.TempDir(), "--join", admin.line("invite"), "--listen", anyPort, "--relay", nodes[1].address)
+	admin.ok("member", "replace", "a", "e="+newcomer.address)
+	nodes[2].stop()
+	admin.gets("large", large)
 }
 
 func TestNodeIsConfiguredByFileEnvironmentAndFlags(t *testing.T) {

@@ -73,7 +73,7 @@ resumes where it stopped. Each --name and each set of --where has a place of its
 				return err
 			}
 			defer func() { err = errors.Join(err, p.subscription.Close()) }()
-			if err := p.commit(ctx); err != nil {
+			if err := p.commit(); err != nil {
 				return err
 			}
 			say("subscribed to %s", args[0])
@@ -112,7 +112,7 @@ func (p *printer) run(ctx context.Context, count uint64) error {
 			failure = err
 		}
 		if failure == nil && !p.subscription.Ready() && printed != count {
-			failure = cmp.Or(p.commit(ctx), ctx.Err())
+			failure = cmp.Or(p.commit(), ctx.Err())
 		}
 	}
 	if errors.Is(failure, context.DeadlineExceeded) && !errors.Is(failure, client.ErrNoQuorum) {
@@ -120,13 +120,10 @@ func (p *printer) run(ctx context.Context, count uint64) error {
 			failure = fmt.Errorf("the time was up after %d of %d events", printed, count)
 		}
 	}
-	const lastWord = 2 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWord)
-	defer cancel()
-	return cmp.Or(p.commit(ctx), failure)
+	return cmp.Or(p.commit(), failure)
 }
 
-func (p *printer) commit(ctx context.Context) error {
+func (p *printer) commit() error {
 	err := p.out.Flush()
 	if err == nil && p.log != nil {
 		err = p.log.Commit(p.subscription.Cursor())
@@ -134,13 +131,7 @@ func (p *printer) commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = p.subscription.Commit(ctx); !errors.Is(err, client.ErrNoQuorum) {
-		return err
-	}
-	if !errors.Is(err, context.Canceled) {
-		say("warning: %v", err)
-	}
-	return nil
+	return p.subscription.Commit()
 }
 
 func (p *printer) print(e client.Event) error {

@@ -55,7 +55,7 @@ func (s *swarm) start() error {
 	}
 	founding := client.Founding{RecoveryFile: filepath.Join(s.dir, "recovery.key")}
 	for _, name := range []string{"n1", "n2", "n3", "n4"} {
-		n, err := node.Start(node.Config{Home: filepath.Join(s.dir, name), Admin: id, Log: slog.New(slog.DiscardHandler)})
+		n, err := node.Start(node.Config{Home: filepath.Join(s.dir, name), Admin: id, Log: slog.New(slog.DiscardHandler), Extensions: []client.Extension{needTag}})
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,17 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/events/remote"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/protocols/event"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/policy"
-	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
-	"github.com/quorate/quorate/protocols/wire"
 )
 
 // ErrNoCursor says that a subscription cannot keep its cursor in the home.
@@ -90,15 +85,15 @@ type SubscribeOptions struct {
 // Subscription yields each retained event of a topic once, in its publisher's order, or tells
 // of the gap. It reads only as fast as it is asked. It is not safe for concurrent use.
 type Subscription struct {
-	feed    *feed
-	opener  opener
-	fetcher remote.Fetcher
-	file    *home.Cursor // nil without a name
+	feed     *feed
+	opener   opener
+	fetcher  remote.Fetcher
+	notifier *notifier
+	file     *home.Cursor // nil without a name
 
 	cursor *event.Cursor // past what was returned
 	steps  []event.Step  // decided, and not yet opened
 	items  []item        // opened, and not yet returned
-	taken  map[event.Stream]*wire.Delivery
 }
 
 // Subscribe starts a subscription. It takes the subscribe right, and fails with [ErrNoCursor] if
@@ -111,7 +106,7 @@ func (c *Client) Subscribe(ctx context.Context, topic string, options SubscribeO
 	options.Where = maps.Clone(options.Where)
 	s := &Subscription{
 		feed: &feed{streams: streams}, opener: newOpener(c, options), fetcher: remote.Fetcher{Topic: streams.Topic},
-		cursor: event.NewCursor(c.roster.Load().Swarm(), t.Name), taken: map[event.Stream]*wire.Delivery{},
+		cursor: event.NewCursor(c.roster.Load().Swarm(), t.Name), notifier: newNotifier(streams),
 	}
 	if _, err = event.NewChain(t.Plan(), policy.Subscriber, options.Extensions); err == nil {
 		err = s.begin(ctx, options)
@@ -147,7 +142,7 @@ func (s *Subscription) begin(ctx context.Context, options SubscribeOptions) (err
 	if s.cursor, err = s.feed.begin(ctx, s.cursor, options.Start == FromNow); err != nil {
 		return err
 	}
-	return s.Commit(ctx)
+	return s.Commit()
 }
 
 // Next waits for the next event. A [*Gap] is an error after which it should be called again.
@@ -163,12 +158,7 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 		return Event{}, it.gap
 	}
 	if s.cursor.Since = 0; it.notify {
-		d := s.taken[it.stream]
-		if d == nil {
-			d = &wire.Delivery{Publisher: it.parcel.Publisher, Stream: it.parcel.Stream, First: it.seq}
-			s.taken[it.stream] = d
-		}
-		d.Last, d.Count = it.seq, d.Count+1
+		s.notifier.took(it)
 	}
 	return *it.event, nil
 }
@@ -198,7 +188,7 @@ func (s *Subscription) pass() item {
 
 // fill does the next piece of work towards more items.
 func (s *Subscription) fill(ctx context.Context) (err error) {
-	if len(s.steps) == 0 {
+	if s.notifier.tend(ctx); len(s.steps) == 0 {
 		s.cursor.Raise(s.feed.merge.Floor())
 		s.steps, err = s.feed.next(ctx)
 		return err
@@ -231,51 +221,21 @@ func (s *Subscription) fill(ctx context.Context) (err error) {
 func (s *Subscription) Cursor() []byte { return s.cursor.Bytes() }
 
 // Commit says that all events which Next has returned are dealt with. It saves the cursor if the
-// subscription has a name. On a topic that runs notify_delivery, it then puts the deliveries on
-// the record and tells their publishers; if that fails, the next commit tries again.
-func (s *Subscription) Commit(ctx context.Context) error {
+// subscription has a name. On a topic that runs notify_delivery, the deliveries then go on the
+// record and to their publishers, during a later call of Next or in Close.
+func (s *Subscription) Commit() error {
 	if s.file != nil {
 		if err := s.file.Save(s.Cursor()); err != nil {
 			return fmt.Errorf("save the cursor: %w", err)
 		}
 	}
-	for streams := range slices.Chunk(slices.Collect(maps.Keys(s.taken)), remote.MaxDeliveries) {
-		list := new(wire.Deliveries)
-		for _, stream := range streams {
-			list.Deliveries = append(list.Deliveries, s.taken[stream])
-		}
-		if err := s.report(ctx, list); err != nil {
-			return err
-		}
-		for _, stream := range streams {
-			delete(s.taken, stream)
-		}
-	}
+	s.notifier.commit()
 	return nil
-}
-
-func (s *Subscription) report(ctx context.Context, list *wire.Deliveries) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	r := s.feed.Roster()
-	all := r.Quorums().All()
-	// The slower nodes may still be reading the list when Next adds to it.
-	answers := s.feed.Ask(ctx, all, &wire.EventRequest{Kind: &wire.EventRequest_Delivered{Delivered: proto.CloneOf(list)}})
-	var recorded quorum.Set
-	var reason error
-	for range all.Len() {
-		a := <-answers
-		if reason = cmp.Or(a.Err, reason); a.Err == nil {
-			if recorded |= quorum.Only(a.Node); r.Quorums().IsQuorum(recorded) {
-				return nil
-			}
-		}
-	}
-	return fault.Because(ErrNoQuorum, "no quorum took the notice of delivery: "+describe(reason), ctx.Err())
 }
 
 // Close ends the subscription, without a commit.
 func (s *Subscription) Close() error {
+	s.notifier.close()
 	if s.feed.close(); s.file != nil {
 		return s.file.Close()
 	}

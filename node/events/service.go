@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
 	"golang.org/x/time/rate"
 
@@ -58,6 +59,7 @@ type Service struct {
 	arrivals chan *arrival // never closed
 	gossip   atomic.Pointer[pubsub.Topic]
 	denials  *rate.Limiter
+	hellos   *lru.Cache[receipt.Hash, receipt.PublicKey]
 
 	mu         sync.Mutex
 	shelves    map[string]*shelf
@@ -66,8 +68,12 @@ type Service struct {
 
 // New returns a service, which the caller must then run.
 func New(config Config) *Service {
+	hellos, err := lru.New[receipt.Hash, receipt.PublicKey](1024)
+	if err != nil {
+		panic(err) // only for a size below one
+	}
 	s := &Service{
-		Config: config, arrivals: make(chan *arrival, maxArrivals), denials: rate.NewLimiter(denialsPerSecond, 10*denialsPerSecond),
+		Config: config, hellos: hellos, arrivals: make(chan *arrival, maxArrivals), denials: rate.NewLimiter(denialsPerSecond, 10*denialsPerSecond),
 		shelves: map[string]*shelf{}, publishers: map[event.Stream]*swarm.Queue{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -141,7 +147,7 @@ func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, requ
 	r := s.Keeper.Roster()
 	a := asker{connection: connection, member: request.Hello == nil, topic: request.Topic}
 	if !a.member {
-		if a.key, err = journal.CheckHello(r.Notary(), request.Hello, connection); err != nil {
+		if a.key, err = s.identify(request.Hello, connection); err != nil {
 			return lasting{err}
 		}
 	}
@@ -173,6 +179,20 @@ func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, requ
 		return s.delivered(stream, a, kind.Delivered)
 	}
 	return lasting{errors.New("it does not know that request")}
+}
+
+// identify returns the user that certified a connection's key. A subscriber opens a stream
+// for each fetch, so the answer is remembered.
+func (s *Service) identify(hello *wire.Hello, connection receipt.PublicKey) (receipt.PublicKey, error) {
+	seen := receipt.Digest("hello", connection[:], wire.Encode(hello))
+	if user, known := s.hellos.Get(seen); known {
+		return user, nil
+	}
+	user, err := journal.CheckHello(s.Keeper.Roster().Notary(), hello, connection)
+	if err == nil {
+		s.hellos.Add(seen, user)
+	}
+	return user, err
 }
 
 // reply starts a record of something that a user did.

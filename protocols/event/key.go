@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"hash"
 	"time"
 )
 
@@ -21,8 +22,8 @@ const nonceSize = 12
 // concurrent use.
 type Key struct {
 	aead  cipher.AEAD
-	salts []byte
-	used  uint64 // nonces; an event's number may be used again after a refusal
+	salts hash.Hash // keyed
+	used  uint64    // nonces; an event's number may be used again after a refusal
 }
 
 // NewKey derives a key from the secret of a capsule. It is bound to the stream, so
@@ -38,12 +39,16 @@ func NewKey(secret []byte, stream Stream) (*Key, error) {
 		return nil, err
 	}
 	aead, err := cipher.NewGCM(block)
-	return &Key{aead: aead, salts: material[size:]}, err
+	return &Key{aead: aead, salts: hmac.New(sha256.New, material[size:])}, err
 }
 
 // Salt returns the secret under which one event is hashed. With the body it proves a
 // hash to a third party, and tells nothing about any other event.
-func (k *Key) Salt(seq uint64) []byte { return Hash(k.salts, binary.BigEndian.AppendUint64(nil, seq)) }
+func (k *Key) Salt(seq uint64) []byte {
+	k.salts.Reset()
+	k.salts.Write(binary.BigEndian.AppendUint64(nil, seq))
+	return k.salts.Sum(nil)
+}
 
 // Hash returns the HMAC-SHA256 of a body under a salt.
 func Hash(salt, body []byte) []byte {

@@ -10,6 +10,7 @@ import (
 type extension struct {
 	mention // where it is first named
 	place   Place
+	leads   bool // it runs first at its place
 	grants  map[string]grant
 	// after holds a bit for each extension that must run before this one, and stated
 	// for each that the policy puts before it, even at a later place.
@@ -86,13 +87,8 @@ func (c *checker) gather(file string) bool {
 	}
 	// Whoever encrypts means subscribers to decrypt, before they do anything else.
 	if i := c.index(Encryption); i >= 0 && c.index(Decryption) < 0 {
-		cause := c.extensions[i].Citation
-		for _, e := range c.extensions {
-			if e.place == Subscriber {
-				c.topic.edges = append(c.topic.edges, edge{cause, Decryption, e.name})
-			}
-		}
-		c.add(mention{cause, Decryption})
+		c.add(mention{c.extensions[i].Citation, Decryption})
+		c.extensions[c.index(Decryption)].leads = true
 	}
 	c.blocks = []string{HashBlock, EncryptedBlock}
 	for _, r := range slices.Concat(c.topic.rules, c.system.rules) {

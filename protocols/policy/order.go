@@ -38,7 +38,7 @@ func (c *checker) order() []int {
 	for i, e := range c.extensions {
 		order[i] = i
 		for j, o := range c.extensions {
-			if o.place < e.place || o.place == e.place && has(e.stated, j) {
+			if o.place < e.place || o.place == e.place && (has(e.stated, j) || o.leads && o != e) {
 				e.after |= 1 << j
 			}
 		}

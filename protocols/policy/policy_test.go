@@ -57,6 +57,7 @@ func TestOutcomes(t *testing.T) {
 		{"a check settles those after it", section("a", "write"+x) + section("b", "require"+x) + section("c", "deny"+x), "", []string{"deferred 3 topic:5 topic:2", "error 2 topic:8 topic:5"}},
 		{"branches that join", section("a", "provide"+x) + section("d", "require"+x) + "order a -> b, c -> d", "", nil},
 		{"branches that race", section("b", "provide"+x) + section("c", "require"+x) + "order a -> b, c", "", []string{"deferred 3 topic:5 topic:2"}},
+		{"decryption goes without saying", section("a", "at subscriber", "deny pubsub.ext.encrypted") + section("encryption"), "", nil},
 		{"a cycle", "order a -> b -> c\norder c -> a", "", []string{"error 2 topic:2 topic:1"}},
 		{"an order of the system's", "order encryption", "order add_hash -> encryption", nil},
 		{"a node's block stays there", section("a", "at nodes", "provide"+x) + section("b", "at subscriber", "require"+x), "", []string{"error 2 topic:7 topic:3"}},

@@ -54,6 +54,10 @@ var workloads = []workload{
 	{"run:jq", perSecond, "", "", plainJQ},
 	{"run-memory:1000000", mebibytes, "", "", runMemory(1_000_000)},
 	{"run-memory:10000000", mebibytes, "", "", runMemory(10_000_000)},
+	{"events", perSecond, "", "", delivering(ahead, ourEvents)},
+	{"events-gossipsub", perSecond, "", "", delivering(ahead, bareGossip)},
+	{"events-jetstream", perSecond, "", "", delivering(ahead, jetStream)},
+	{"event:1", millis, "", "", delivering(1, ourEvents)},
 }
 
 const names = 1000

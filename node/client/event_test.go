@@ -1,0 +1,176 @@
+package client_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/quorate/quorate/node/client"
+)
+
+// addTopic adds one on which alice and bob may publish and subscribe.
+func addTopic(ctx context.Context, topic client.Topic) error {
+	admin, err := client.Open(ctx, shared.options("admin"))
+	if err != nil {
+		return err
+	}
+	ticket := client.Ticket{Rights: []string{"publish", "subscribe"}, Scope: topic.Name}
+	if err = admin.AddTopic(ctx, topic); errors.Is(err, client.ErrConflict) {
+		return admin.Close()
+	}
+	return errors.Join(err, admin.Grant(ctx, "alice", ticket), admin.Grant(ctx, "bob", ticket), admin.Close())
+}
+
+// redact is an extension that takes a name out of each body.
+type redact struct{}
+
+func (redact) Name() string { return "redact" }
+
+func (redact) Process(v *client.View) error {
+	return v.SetBody(bytes.ReplaceAll(v.Body(), []byte(v.Attributes()["clinician"]), []byte("[clinician]")))
+}
+
+func ExampleClient_Subscribe() {
+	ctx := context.Background()
+	err := addTopic(ctx, client.Topic{Name: "results", Policy: `
+		<Extension redact>
+		modify body
+		</Extension>
+		order redact -> add_hash -> encryption -> log_hash`})
+	if err != nil {
+		log.Fatal(err)
+	}
+	c, err := client.Open(ctx, client.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = c.Close() }()
+
+	sub, err := c.Subscribe(ctx, "results", client.SubscribeOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = sub.Close() }()
+	pub, err := c.Publisher(ctx, "results", client.PublishOptions{Extensions: []client.Extension{redact{}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	err = pub.Publish(ctx, []byte("benign, says bob"), map[string]string{"clinician": "bob"})
+	if err := errors.Join(err, pub.Close(ctx)); err != nil {
+		log.Fatal(err)
+	}
+	e, err := sub.Next(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s: %s\n", e.Sender, e.Body)
+	// Output: alice: benign, says [clinician]
+}
+
+type extension struct {
+	name    string
+	process func(*client.View) error
+}
+
+func (x extension) Name() string                 { return x.name }
+func (x extension) Process(v *client.View) error { return x.process(v) }
+
+// tag marks each event as its attribute says.
+var tag = extension{"tag", func(v *client.View) error {
+	if value := v.Attributes()["tag"]; value != "" {
+		return v.SetBlock("pubsub.ext.tag", []byte(value))
+	}
+	return nil
+}}
+
+// needTag does nothing but what its policy says. The shared nodes have it.
+var needTag = extension{"need_tag", func(*client.View) error { return nil }}
+
+func TestADeferredCheckStopsAnEventAtEachPlace(t *testing.T) {
+	ctx, alice, tagged := t.Context(), open(t, shared.options("alice")), map[string]string{"tag": "x"}
+	both := []client.Extension{tag, needTag}
+	for _, place := range []string{"publisher", "nodes", "subscriber"} {
+		topic := fresh(t)
+		check(t, addTopic(ctx, client.Topic{Name: topic, Policy: "<Extension tag>\nwrite pubsub.ext.tag\n</Extension>\n" +
+			"<Extension need_tag>\nat " + place + "\nrequire pubsub.ext.tag\n</Extension>\n<Extension encryption>\n</Extension>"}))
+		is(t, "a publisher without the extension", errOf(alice.Publisher(ctx, topic, client.PublishOptions{})), client.ErrInvalid)
+		sub, err := alice.Subscribe(ctx, topic, client.SubscribeOptions{Extensions: both})
+		check(t, err)
+		publish := func(body string, attributes map[string]string) error {
+			pub, err := alice.Publisher(ctx, topic, client.PublishOptions{Extensions: both})
+			check(t, err)
+			return errors.Join(pub.Publish(ctx, []byte(body), attributes), pub.Close(ctx))
+		}
+		err = publish("untagged", nil)
+		check(t, publish("tagged", tagged))
+		if place == "subscriber" {
+			check(t, err)
+			_, err = sub.Next(ctx)
+			if gap, ok := errors.AsType[*client.Gap](err); !ok || gap.First != 1 || gap.Sender != "alice" {
+				t.Errorf("the subscriber is told %v", err)
+			}
+		}
+		if err == nil || !strings.Contains(err.Error(), "requires pubsub.ext.tag") {
+			t.Errorf("at the %s, an event without the block gives %v", place, err)
+		}
+		if e, err := sub.Next(ctx); err != nil || string(e.Body) != "tagged" || string(e.Blocks["pubsub.ext.tag"]) != "x" {
+			t.Errorf("at the %s, the next event is %+v, %v", place, e, err)
+		}
+		check(t, sub.Close())
+	}
+}
+
+func TestSendersShareAPublisherAndACursorResumesAnywhere(t *testing.T) {
+	const senders, each = 4, 25
+	ctx, topic := t.Context(), fresh(t)
+	check(t, addTopic(ctx, client.Topic{Name: topic}))
+	alice, bob := open(t, shared.options("alice")), open(t, shared.options("bob"))
+	pub, err := alice.Publisher(ctx, topic, client.PublishOptions{})
+	check(t, err)
+	is(t, "an event over the limit", pub.Publish(ctx, make([]byte, client.MaxEvent+1), nil), client.ErrInvalid)
+	var group sync.WaitGroup
+	for s := range senders {
+		group.Go(func() {
+			for i := range each {
+				if err := pub.Publish(ctx, []byte{byte(s), byte(i)}, nil); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	group.Wait()
+	check(t, errors.Join(pub.Publish(ctx, make([]byte, client.MaxEvent), nil), pub.Close(ctx)))
+	is(t, "a closed publisher", pub.Publish(ctx, nil, nil), client.ErrClosed)
+
+	var next [senders]byte
+	options := client.SubscribeOptions{Start: client.FromStart}
+	for seq := uint64(1); seq <= senders*each+1; {
+		sub, err := bob.Subscribe(ctx, topic, options)
+		check(t, err)
+		for stop := min(seq+17, senders*each+2); seq < stop; seq++ {
+			e, err := sub.Next(ctx)
+			check(t, err)
+			if e.Seq != seq || len(e.Body) == 2 && e.Body[1] != next[e.Body[0]] || len(e.Body) != 2 && len(e.Body) != client.MaxEvent {
+				t.Fatalf("event %d is number %d, with %.2x", seq, e.Seq, e.Body)
+			}
+			next[e.Body[0]]++
+		}
+		options = client.SubscribeOptions{Cursor: sub.Cursor()}
+		check(t, sub.Close())
+	}
+}
+
+func TestOneSubscriberHasANameAtATime(t *testing.T) {
+	ctx, topic, options := t.Context(), fresh(t), client.SubscribeOptions{Name: "n"}
+	check(t, addTopic(ctx, client.Topic{Name: topic}))
+	bob := open(t, shared.options("bob"))
+	first, err := bob.Subscribe(ctx, topic, options)
+	check(t, err)
+	is(t, "a second subscriber", errOf(bob.Subscribe(ctx, topic, options)), client.ErrNoCursor, client.ErrBusy)
+	check(t, first.Close())
+}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,8 +13,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/node/client"
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -256,4 +259,44 @@ func TestPoliciesAndRetention(t *testing.T) {
 		t.Errorf("what expired before a subscriber began is no gap:\n%s", r.stderr)
 	}
 
+}
+
+func TestEventsOutliveEveryNode(t *testing.T) {
+	t.Parallel()
+	const topic = "feed"
+	s := up(t)
+	s.admin.ok("topic", "add", topic)
+	s.bob.subscribe(topic, "--name", "away").signal(syscall.SIGTERM).wait()
+	live := s.bob.subscribe(topic)
+	publisher, err := s.client("alice").Publisher(t.Context(), topic, client.PublishOptions{})
+	check(t, err)
+	var want strings.Builder
+	stop, stopped := make(chan struct{}), make(chan error)
+	go func() {
+		for i := 0; ; i++ {
+			fmt.Fprintln(&want, i)
+			err := publisher.Publish(t.Context(), []byte(fmt.Sprint(i)), nil)
+			select {
+			case <-time.After(20 * time.Millisecond):
+				if err == nil {
+					continue
+				}
+			case <-stop:
+			}
+			stopped <- errors.Join(err, publisher.Close(t.Context()))
+			return
+		}
+	}()
+	for i, old := range s.nodes() {
+		_, newcomer := s.newcomer(fmt.Sprint("m", i))
+		s.admin.ok("member", "replace", old, newcomer)
+	}
+	s.ctl("down")
+	close(stop)
+	check(t, <-stopped)
+
+	count := fmt.Sprint(strings.Count(want.String(), "\n"))
+	live.await(&live.stdout, want.String())
+	live.signal(syscall.SIGTERM).wait().prints(want.String())
+	s.bob.ok("sub", topic, "--name", "away", "--count", count).prints(want.String())
 }

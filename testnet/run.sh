@@ -90,6 +90,19 @@ as bob "quorate lock deploy --try -- true" 75
 as bob "quorate unlock --force deploy"
 as bob "quorate lock deploy --try -- echo 'bob is in'"
 
+scene "A hospital publishes results. No node can read them, and each is on the record."
+printf '<Extension %s>\n</Extension>\n' encryption add_hash >backwards.policy
+as admin "quorate topic add hospital/results --policy backwards.policy" 65
+printed "order add_hash -> encryption"
+as admin "quorate topic add hospital/results"
+as alice "echo 'biopsy: benign' | quorate pub hospital/results --attr ward=7 --to bob"
+as bob "quorate sub hospital/results --where ward=7 --from-start --count 1"
+printed "biopsy: benign"
+as carol "quorate sub hospital/results" 77
+as admin "grep -rl benign net/n1 net/n2 net/n3 net/n4" 1
+as alice "quorate audit log --name hospital/"
+printed "to bob"
+
 scene "One node freezes, and nobody notices. With two gone, the error names them."
 net pause net n1
 as bob "quorate get counter"

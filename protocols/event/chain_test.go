@@ -59,7 +59,7 @@ func TestAnExtensionCannotReachRoundItsView(t *testing.T) {
 	e, mine := fresh(), []byte("mine")
 	var kept *event.View
 	check(t, run(plan, policy.Publisher, new(event.Trip), e, extension{"spy", func(v *event.View) error {
-		if _, present := v.Block(hidden); present || len(v.Body()) > 0 || strings.Contains(fmt.Sprintf("%v", v), fmt.Sprint([]byte("secret"))) {
+		if _, present := v.Block(hidden); present || len(v.Body()) > 0 || strings.Contains(fmt.Sprintf("%v", v), fmt.Sprintf("%d", []byte("secret"))) {
 			t.Error("the view shows what is hidden")
 		}
 		for _, err := range []error{v.SetBody(nil), v.SetBlock(shown, nil), v.SetBlock(hidden, nil), v.RemoveBlock(shown), v.RemoveBlock(provided)} {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/quorate/quorate/node/swarm"
@@ -121,8 +122,7 @@ type Fetcher struct {
 	// Self is the asker, if it is a node. It counts as lacking all that it asks for.
 	Self quorum.Set
 
-	favourite quorum.Node
-	begun     bool
+	favourite quorum.Set
 }
 
 // Run returns how many of the parcels to fetch at once, which is one at least.
@@ -140,27 +140,28 @@ func (f *Fetcher) Fetch(ctx context.Context, quorums quorum.System, parcels []*e
 	missing := func() []*event.Listed {
 		return slices.DeleteFunc(slices.Clone(parcels), func(l *event.Listed) bool { return l.Content != nil })
 	}
-	if !f.begun {
-		nodes := slices.Collect(quorums.All().Nodes())
-		f.favourite, f.begun = nodes[rand.IntN(len(nodes))], true
-	}
-	var reasons []error
+	var reasons []string
 	lacking, wanted := f.Self, missing()
-	for n := range (quorums.All() &^ f.Self).From(f.favourite) {
-		if len(wanted) == 0 {
-			break
-		}
+	for rest := quorums.All() &^ f.Self; rest != 0 && len(wanted) > 0; {
+		// A node that has just listed the parcel is less likely to be frozen.
+		n := f.choose(cmp.Or(rest&wanted[0].Witnesses, rest))
+		rest &^= quorum.Only(n)
 		if err := f.from(ctx, n, wanted); err != nil {
-			reasons = append(reasons, fmt.Errorf("%s: %.200q", f.Roster().Members()[n].Name, err))
+			reasons = append(reasons, fmt.Sprintf("%s: %.200q", f.Roster().Members()[n].Name, err))
 		} else {
 			lacking |= quorum.Only(n)
 		}
-		wanted, f.favourite = missing(), n
+		wanted, f.favourite = missing(), quorum.Only(n)
 	}
 	if len(wanted) == 0 || quorums.IsQuorum(lacking) {
 		return nil
 	}
-	return cmp.Or(ctx.Err(), fault.New(fault.ErrNoQuorum, "no quorum: too few nodes answer for the events of %q; see `quorate status`\n%v", f.Name, errors.Join(reasons...)))
+	return cmp.Or(ctx.Err(), fault.New(fault.ErrNoQuorum, "no quorum: too few nodes answer for the events of %q (%s); see `quorate status`", f.Name, strings.Join(reasons, "; ")))
+}
+
+func (f *Fetcher) choose(among quorum.Set) quorum.Node {
+	nodes := slices.Collect(cmp.Or(among&f.favourite, among).Nodes())
+	return nodes[rand.IntN(len(nodes))]
 }
 
 func (f *Fetcher) from(ctx context.Context, n quorum.Node, wanted []*event.Listed) error {

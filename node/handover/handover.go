@@ -19,7 +19,6 @@ import (
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/handover"
-	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/reshare"
 	"github.com/quorate/quorate/protocols/roster"
@@ -33,8 +32,6 @@ const (
 	firstRepair, repairEvery, repairRest = 2 * time.Second, 30 * time.Second, 50
 	// copiers is how many names are copied at once.
 	copiers = 16
-	// maxShown is how many of the names that hold it up a node reports.
-	maxShown = 100
 )
 
 // blankKey is in the store from before a node joins empty, until it has caught up.
@@ -153,7 +150,7 @@ func (s *Service) work(ctx context.Context, r *roster.Roster) {
 	}
 	for rest := firstRepair; pause(ctx, rest); {
 		start := time.Now()
-		_, err := s.pass(s.copier(ctx, s.Keeper.Roster()), func(uint64) {})
+		err := s.copier(ctx, s.Keeper.Roster()).Repair(pace{ctx, s})
 		if rest = max(repairEvery, repairRest*time.Since(start)); err != nil && ctx.Err() == nil {
 			s.Log.Debug("the background repair was cut short", "error", err)
 			rest = repairEvery
@@ -173,29 +170,7 @@ func (s *Service) copier(ctx context.Context, r *roster.Roster) *handover.Copier
 }
 
 func (s *Service) catchUp(ctx context.Context, r *roster.Roster) error {
-	c := s.copier(ctx, r)
-	// The locks come first: a write that is under way ends within its lease.
-	disputed, err := c.Locks()
-	if err != nil {
-		return err
-	}
-	var names uint64
-	unsettled, err := s.pass(c, func(count uint64) {
-		names = count
-		s.show(&wire.CatchingUp{Names: count})
-	})
-	for err == nil && len(disputed)+len(unsettled) > 0 {
-		p := &wire.CatchingUp{Names: names, Disputed: disputed[:min(len(disputed), maxShown)]}
-		for _, o := range unsettled[:min(len(unsettled), maxShown)] {
-			p.Unsettled = append(p.Unsettled, o.Name)
-		}
-		if s.show(p); !pause(ctx, retryEvery) {
-			return ctx.Err()
-		}
-		if unsettled, err = copyAll(c, unsettled); err == nil && len(disputed) > 0 {
-			disputed, err = c.Locks()
-		}
-	}
+	names, err := s.copier(ctx, r).CatchUp(pace{ctx, s})
 	movers := s.Movers
 	if r.Quorums().Joint() {
 		movers = append(movers[:len(movers):len(movers)], s.Joiners...)
@@ -221,39 +196,29 @@ func (s *Service) catchUp(ctx context.Context, r *roster.Roster) error {
 	return nil
 }
 
-// pass goes through all names once, and returns those that it could not decide.
-func (s *Service) pass(c *handover.Copier, counted func(uint64)) (unsettled []*handover.Object, err error) {
-	var count uint64
-	for after := ""; after != listing.End; {
-		var objects []*handover.Object
-		if objects, after, err = c.List(after); err != nil {
-			return nil, err
-		}
-		count += uint64(len(objects))
-		if objects, err = copyAll(c, objects); err != nil {
-			return nil, err
-		}
-		unsettled = append(unsettled, objects...)
-		counted(count)
-	}
-	return unsettled, nil
+// pace implements [handover.Pace], until a context ends.
+type pace struct {
+	ctx     context.Context
+	service *Service
 }
 
-func copyAll(c *handover.Copier, objects []*handover.Object) (unsettled []*handover.Object, err error) {
-	done, errs := make([]bool, len(objects)), make([]error, copiers)
+func (p pace) Show(progress *wire.CatchingUp) { p.service.show(progress) }
+
+func (p pace) Pause() error {
+	pause(p.ctx, retryEvery)
+	return p.ctx.Err()
+}
+
+func (pace) Each(count int, job func(int) error) error {
+	errs := make([]error, copiers)
 	var workers sync.WaitGroup
-	for first := range min(copiers, len(objects)) {
+	for first := range min(copiers, count) {
 		workers.Go(func() {
-			for i := first; i < len(objects) && errs[first] == nil; i += copiers {
-				done[i], errs[first] = c.Copy(objects[i])
+			for i := first; i < count && errs[first] == nil; i += copiers {
+				errs[first] = job(i)
 			}
 		})
 	}
 	workers.Wait()
-	for i, o := range objects {
-		if !done[i] {
-			unsettled = append(unsettled, o)
-		}
-	}
-	return unsettled, cmp.Or(errs...)
+	return cmp.Or(errs...)
 }

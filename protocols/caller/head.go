@@ -109,6 +109,23 @@ func (h *Hold) ready() error {
 	return nil
 }
 
+// settlePinned stores the pinned head under the hold's fence. If the members have changed
+// so far that its grants no longer count, the present ones must show the same version.
+func (h *Hold) settlePinned() (err error) {
+	c, head := h.call, h.head
+	for aside := quorum.Set(0); err == nil; head, err = h.choose(aside) {
+		if !head.Mark.SameVersion(h.head.Mark) {
+			aside |= head.With // a write that was left half done must not surface inside the hold
+			continue
+		}
+		err = h.settle(head, h.version)
+		if !errors.Is(err, fault.ErrInvalid) || h.unfinished != nil || c.Checker.Quorum(head.Receipts, c.name, func(journal.Statement) bool { return true }) == nil {
+			break
+		}
+	}
+	return err
+}
+
 // settled returns the name's chosen head, taking the exclusive lock to settle it.
 // It starts over if nodes refuse, as one does whose later head the grants left out.
 func (c *call) settled(try bool) (*version, error) {

@@ -298,7 +298,7 @@ func (h *Hold) Release() error {
 		if h.unfinished != nil {
 			err = h.commit(h.unfinished)
 		} else if err = h.version.complete(h.call); err == nil {
-			err = h.settle(h.head, h.version)
+			err = h.settlePinned()
 		}
 		if err != nil {
 			err = fault.Because(err, "a write to "+quote(h.call.name)+" that timed out before this hold may still surface: "+err.Error(), nil)

@@ -12,7 +12,7 @@ func (c *Caller) Begin(port Port, function string) (receipts []*wire.Receipt, er
 	message := call.message(wire.Action_RUN)
 	message.Kind = &wire.Message_Begin{Begin: &wire.Begin{}}
 	var recorded quorum.Set
-	err = call.ask(question{message: message, count: quorum.MaxNodes, hear: func(e Event) progress {
+	err = call.ask(question{message: message, count: quorum.MaxNodes, forget: func() { recorded, receipts = 0, nil }, hear: func(e Event) progress {
 		if e.Reply.GetServed() != nil && e.Reply.Action == wire.Action_RUN && e.Reply.Name == function {
 			recorded, receipts = recorded|quorum.Only(e.Node), append(receipts, e.Receipt)
 		}

@@ -6,6 +6,7 @@ package handover
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
@@ -44,7 +45,7 @@ type Store interface {
 // Chosen is what the sources have shown of one name.
 type Chosen struct {
 	Head *wire.Mark
-	// Committed may be nil, and its Certificate may be void, but an honest node has checked one.
+	// Committed may be nil, and its Certificate may be void, but a quorum had that head.
 	Committed   *wire.Mark
 	Certificate []byte
 }
@@ -60,6 +61,9 @@ type Copier struct {
 	Store   Store
 	// Wall returns the time, in Unix microseconds.
 	Wall func() int64
+
+	// failed are the nodes to ask last for versions, or a silent one would be waited for at every name.
+	failed atomic.Uint64
 }
 
 func (c *Copier) quorums() quorum.System { return quorum.Of(c.Roster.Quorums().Old) }

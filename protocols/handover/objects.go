@@ -3,6 +3,7 @@ package handover
 import (
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
@@ -52,17 +53,11 @@ func (c *Copier) agreed(row listing.Row[*wire.NamedHead]) *Chosen {
 		if !c.quorums().IsQuorum(row.Nodes(func(h *wire.NamedHead) bool { return h.GetHead().Same(head) })) {
 			continue
 		}
-		chosen := &Chosen{Head: head}
-		for _, l := range row {
-			mark := l.Entry.GetCommitted().Bare()
-			if mark.Compare(chosen.Committed) > 0 && c.quorums().HasHonest(row.Nodes(func(h *wire.NamedHead) bool { return h.GetCommitted().Same(mark) })) {
-				chosen.Committed = mark
-			}
+		if head.GetFence() == 0 {
+			return &Chosen{Head: head}
 		}
-		if chosen.Committed != nil {
-			chosen.Certificate = history.Certify(chosen.Committed, nil)
-		}
-		return chosen
+		// A holder that pinned it before the change has no certificate that would count after.
+		return &Chosen{head, head, history.Certify(head, nil)}
 	}
 	return nil
 }
@@ -113,7 +108,7 @@ func (c *Copier) weigh(o *Object) error {
 		}
 		return Passable
 	})
-	if err != nil || o.chosen != nil {
+	if err != nil || o.chosen != nil || top == nil {
 		return err
 	}
 	if o.bar == nil {
@@ -134,7 +129,8 @@ func (c *Copier) fetch(name string, next *wire.Mark) (*wire.Mark, error) {
 	wanted := next.Version
 	request := c.request()
 	request.Kind = &wire.CopyRequest_Versions{Versions: &wire.Versions{Name: name, From: next}}
-	for n := range c.From.From(quorum.Node(crc32.ChecksumIEEE([]byte(name)) % uint32(c.quorums().Seats()))) {
+	first, failed := quorum.Node(crc32.ChecksumIEEE([]byte(name))%uint32(c.quorums().Seats())), quorum.Set(c.failed.Load())
+	for _, n := range slices.AppendSeq(slices.Collect((c.From &^ failed).From(first)), (c.From & failed).From(first)) {
 		// Another node may have what this one lacks, or spoils.
 		_ = c.Sources.Ask(quorum.Only(n), request, func(_ quorum.Node, answer []byte) Progress {
 			var m wire.VersionCopies
@@ -153,6 +149,7 @@ func (c *Copier) fetch(name string, next *wire.Mark) (*wire.Mark, error) {
 		if next.Version < wanted {
 			return next, nil
 		}
+		c.failed.Or(uint64(quorum.Only(n)))
 	}
 	return nil, fmt.Errorf("no node that answers has an intact copy of version %d of %q", wanted, name)
 }

@@ -73,8 +73,12 @@ func (a *app) runLocked(names, args []string, once string, options []client.Lock
 	var c *client.Client
 	var locks *child.Locks
 	var done bool
+	var endLoan func()
 	err := a.bounded(signals, func(ctx context.Context) (err error) {
 		if c, err = client.Open(ctx, a.options()); err == nil {
+			endLoan, err = a.lendIdentity()
+		}
+		if err == nil {
 			locks, err = child.Lock(ctx, c, names, options...)
 		}
 		if err == nil && once != "" {
@@ -84,6 +88,9 @@ func (a *app) runLocked(names, args []string, once string, options []client.Lock
 	})
 	if c != nil {
 		defer func() { _ = c.Close() }()
+	}
+	if endLoan != nil {
+		defer endLoan()
 	}
 	if locks == nil {
 		return err

@@ -26,6 +26,8 @@ type app struct {
 	timeout time.Duration
 	json    bool
 	peers   []string
+
+	opened *child.Loan // the identity, if it took a passphrase
 }
 
 func main() {
@@ -35,7 +37,7 @@ func main() {
 		a.put(), a.get(), a.ls(), a.rm(), a.history(), a.lock(), a.locks(), a.unlock(),
 		a.pub(), a.sub(), a.topic(), a.policy(),
 		a.fn(), a.runFunctions(), a.attest(),
-		a.id(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.approve(), a.admin(), a.recovery(), a.member(), a.reshare(), a.status(), a.audit(), a.verify())
+		a.id(), a.passphrase(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.approve(), a.admin(), a.recovery(), a.member(), a.reshare(), a.status(), a.audit(), a.verify())
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")
 	flags.DurationVar(&a.timeout, "timeout", 0, "bound on all waiting, such as 30s")
@@ -75,8 +77,9 @@ func sayProgress() func(string) {
 func (a *app) options() client.Options {
 	return client.Options{
 		Home: a.home, Peers: a.peers, Patience: max(a.timeout, client.DefaultPatience),
-		OnWarning:  func(text string) { say("warning: %s", text) },
-		OnProgress: sayProgress(),
+		OpenIdentity: a.openIdentity,
+		OnWarning:    func(text string) { say("warning: %s", text) },
+		OnProgress:   sayProgress(),
 		OnWait: func(name, holder string) {
 			if holder == "" {
 				say("waiting for %q, while restarted nodes wait out their old leases", name)

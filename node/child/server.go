@@ -23,17 +23,22 @@ const (
 	acceptPause = 10 * time.Millisecond
 )
 
-// server carries out requests under the holds. Its socket is in a folder that
+// server listens for a command's descendants. Its socket is in a folder that
 // only this system user can enter.
 type server struct {
-	holds    []Hold
+	handler  func(context.Context, net.Conn)
 	socket   string
 	listener net.Listener
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 }
 
-func serve(holds []Hold) (*server, error) {
+// serve carries out requests under the holds.
+func serve(holds []Hold) (*server, error) { return listen(held(holds).handle) }
+
+type held []Hold
+
+func listen(handler func(context.Context, net.Conn)) (*server, error) {
 	parent := os.TempDir()
 	if len(parent) > maxTempDir || !filepath.IsAbs(parent) {
 		parent = "/tmp"
@@ -42,7 +47,7 @@ func serve(holds []Hold) (*server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a folder for the lock's socket: %w; set TMPDIR to a writable folder", err)
 	}
-	s := &server{holds: holds, socket: filepath.Join(dir, "hold")}
+	s := &server{handler: handler, socket: filepath.Join(dir, "hold")}
 	if s.listener, err = net.Listen("unix", s.socket); err != nil {
 		_ = os.Remove(dir)
 		return nil, fmt.Errorf("open the lock's socket: %w; set TMPDIR to a local folder", err)
@@ -65,7 +70,7 @@ func (s *server) accept(ctx context.Context) {
 	for ctx.Err() == nil {
 		conn, err := s.listener.Accept()
 		if err == nil {
-			s.running.Go(func() { s.handle(ctx, conn) })
+			s.running.Go(func() { s.handler(ctx, conn) })
 			continue
 		}
 		select {
@@ -75,7 +80,9 @@ func (s *server) accept(ctx context.Context) {
 	}
 }
 
-func (s *server) handle(ctx context.Context, conn net.Conn) {
+func (h held) handle(ctx context.Context, conn net.Conn) {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
@@ -85,11 +92,11 @@ func (s *server) handle(ctx context.Context, conn net.Conn) {
 		return
 	}
 	// A caller that goes away takes its request with it.
-	s.running.Go(func() {
+	watcher.Go(func() {
 		_, _ = io.Copy(io.Discard, conn)
 		cancel()
 	})
-	object, err := s.apply(ctx, received)
+	object, err := h.apply(ctx, received)
 	if ctx.Err() != nil {
 		return // the caller is gone, or learns from the silence that the hold has ended
 	}
@@ -100,12 +107,12 @@ func (s *server) handle(ctx context.Context, conn net.Conn) {
 	_ = json.NewEncoder(conn).Encode(answer)
 }
 
-func (s *server) apply(ctx context.Context, c call) (client.Object, error) {
-	i := slices.IndexFunc(s.holds, func(hold Hold) bool { return hold.Name() == c.Name })
+func (h held) apply(ctx context.Context, c call) (client.Object, error) {
+	i := slices.IndexFunc(h, func(hold Hold) bool { return hold.Name() == c.Name })
 	if i < 0 {
 		return client.Object{}, fault.New(client.ErrLockLost, "the enclosing quorate lock does not hold %q; leave %s as it was set", c.Name, holdsVariable)
 	}
-	if err := firstLoss(s.holds); err != nil {
+	if err := firstLoss(h); err != nil {
 		return client.Object{}, err
 	}
 	if !c.Deadline.IsZero() {
@@ -113,5 +120,5 @@ func (s *server) apply(ctx context.Context, c call) (client.Object, error) {
 		ctx, cancel = context.WithDeadline(ctx, c.Deadline)
 		defer cancel()
 	}
-	return c.apply(ctx, s.holds[i])
+	return c.apply(ctx, h[i])
 }

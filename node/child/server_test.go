@@ -26,7 +26,7 @@ func enclose(t *testing.T, hold *fakeHold) (*server, enclosures) {
 		t.Fatal(err)
 	}
 	t.Cleanup(s.close)
-	return s, enclosures{}.with(alice, s.holds, s.socket)
+	return s, enclosures{}.with(alice, []Hold{hold}, s.socket)
 }
 
 func TestLargestObjectCrossesTheSocket(t *testing.T) {

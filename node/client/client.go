@@ -57,6 +57,9 @@ type Options struct {
 	// Home is the folder with the identity and the swarm. If it is empty, the
 	// environment decides, as for the quorate command.
 	Home string
+	// OpenIdentity, if set, opens an identity that has a passphrase. Otherwise that is
+	// read from the file which QUORATE_PASSPHRASE_FILE names.
+	OpenIdentity func(home.Protected) (receipt.Key, error)
 	// Patience replaces [DefaultPatience].
 	Patience time.Duration
 	// Peers are new addresses of nodes, as `quorate node` prints them. One is needed
@@ -70,6 +73,12 @@ type Options struct {
 	OnWarning func(text string)
 	// OnProgress, if set, is told how far a change of members has come.
 	OnProgress func(text string)
+}
+
+func (o Options) home() (home.Home, error) {
+	h, err := home.Find(o.Home)
+	h.Open = o.OpenIdentity
+	return h, err
 }
 
 func (o Options) patience() time.Duration { return cmp.Or(o.Patience, DefaultPatience) }
@@ -112,7 +121,7 @@ type Client struct {
 // Open starts a session. It does not wait for the nodes, unless the swarm comes
 // from the environment and its roster must be fetched first.
 func Open(ctx context.Context, options Options) (*Client, error) {
-	h, err := home.Find(options.Home)
+	h, err := options.home()
 	if err != nil {
 		return nil, err
 	}

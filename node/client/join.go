@@ -29,7 +29,7 @@ func Identify(options Options) (string, error) {
 }
 
 func ensureIdentity(options Options) (home.Home, receipt.Key, error) {
-	h, err := home.Find(options.Home)
+	h, err := options.home()
 	if err != nil {
 		return h, receipt.Key{}, err
 	}

@@ -2,6 +2,7 @@
 package home
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
@@ -11,6 +12,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"filippo.io/age/armor"
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/fault"
@@ -28,7 +31,9 @@ const identityBlock = "PRIVATE KEY"
 // Home says where an identity and its swarm are kept.
 type Home struct {
 	// Dir is empty if the environment gave both the identity and the swarm.
-	Dir      string
+	Dir string
+	// Open, if set, takes the place of [Protected.OpenFromEnvironment].
+	Open     func(Protected) (receipt.Key, error)
 	identity string
 	token    string
 }
@@ -75,13 +80,37 @@ func (h Home) Identity() (receipt.Key, error) {
 	} else if err != nil {
 		return receipt.Key{}, fmt.Errorf("read the identity: %w", err)
 	}
+	text = bytes.TrimPrefix(text, byteOrderMark)
+	switch protected := (Protected{h.identity, text}); {
+	case !bytes.Contains(text, []byte(armor.Header)):
+		return parseIdentity(h.identity, text)
+	case h.Open != nil:
+		return h.Open(protected)
+	default:
+		return protected.OpenFromEnvironment()
+	}
+}
+
+func encodeIdentity(key receipt.Key, passphrase string) ([]byte, error) {
+	der, err := x509.MarshalPKCS8PrivateKey(key.Private())
+	if err != nil {
+		return nil, err
+	}
+	text := pem.EncodeToMemory(&pem.Block{Type: identityBlock, Bytes: der})
+	if passphrase == "" {
+		return text, nil
+	}
+	return protect(text, passphrase)
+}
+
+func parseIdentity(path string, text []byte) (receipt.Key, error) {
 	if block, _ := pem.Decode(text); block != nil && block.Type == identityBlock {
 		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
 		if private, ok := parsed.(ed25519.PrivateKey); ok {
 			return receipt.NewKey([ed25519.SeedSize]byte(private.Seed())), nil
 		}
 	}
-	return receipt.Key{}, fault.New(fault.ErrCorrupt, "%s is not an identity: it must be an Ed25519 key in PEM, with nothing before -----BEGIN on its line", h.identity)
+	return receipt.Key{}, fault.New(fault.ErrCorrupt, "%s is not an identity: it must be an Ed25519 key in PEM, with nothing before -----BEGIN on its line", path)
 }
 
 // EnsureIdentity returns the home's key, and makes one if there is none. Of
@@ -90,12 +119,12 @@ func (h Home) EnsureIdentity() (receipt.Key, error) {
 	if key, err := h.Identity(); !errors.Is(err, fs.ErrNotExist) {
 		return key, err
 	}
-	der, err := x509.MarshalPKCS8PrivateKey(NewKey().Private())
+	text, err := encodeIdentity(NewKey(), "")
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(h.identity), 0o700)
 	}
 	if err == nil {
-		err = CreateFile(h.identity, pem.EncodeToMemory(&pem.Block{Type: identityBlock, Bytes: der}))
+		err = CreateFile(h.identity, text)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return receipt.Key{}, fmt.Errorf("make an identity: %w", err)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/access"
@@ -17,6 +18,7 @@ import (
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/keyring"
+	"github.com/quorate/quorate/node/metrics"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/event"
@@ -36,7 +38,9 @@ type Config struct {
 	Admin string
 	// Join is the invite token of the one swarm that an empty node takes a seat in.
 	Join string
-	Log  *slog.Logger
+	// Metrics, if set, is the HOST:PORT of the HTTP endpoints for monitoring.
+	Metrics string
+	Log     *slog.Logger
 	// Extensions are those that topics may run at the nodes, beside the ones that are built in.
 	Extensions []event.Extension
 	// Hooks and Deal are how a test makes the node lie.
@@ -56,6 +60,8 @@ type Node struct {
 	keyring *keyring.Keyring
 
 	discovery *discovery.Service
+	metrics   *metrics.Server
+	service   atomic.Pointer[access.Service] // for the metrics, once all roles run
 
 	ctx   context.Context // ends when the node is to stop; its cause says why
 	stop  context.CancelCauseFunc
@@ -117,6 +123,9 @@ func (n *Node) start() (err error) {
 	if err := n.listen(admin); err != nil {
 		return err
 	}
+	if err := n.monitor(); err != nil {
+		return err
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	switch {
@@ -144,6 +153,9 @@ func (n *Node) shutDown() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var errs []error
+	if n.metrics != nil {
+		errs = append(errs, n.metrics.Close())
+	}
 	if n.roles != nil {
 		errs = append(errs, <-n.roles.served)
 	}

@@ -126,6 +126,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		return err
 	}
 	roles.workers.Go(func() { mover.Run(n.ctx) })
+	n.service.Store(service)
 	log.Info("serving", "address", n.Address(), "swarm", fmt.Sprintf("%.8x", r.Swarm()), "epoch", r.Epoch(), "owner", roles.owner != nil)
 	return nil
 }

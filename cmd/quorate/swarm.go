@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -96,58 +94,4 @@ func (a *app) join() *cobra.Command {
 			return err
 		},
 	}
-}
-
-func (a *app) status() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show which nodes answer; exit with 69 if they are no quorum", Args: cli.Args(0, 0)}
-	check := cmd.Flags().Bool("check", false, "also fail on any warning or conviction")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		return a.withClient(func(ctx context.Context, c *client.Client) error {
-			s, err := c.Status(ctx)
-			if errors.Is(err, context.Canceled) {
-				return err
-			}
-			if err = errors.Join(err, a.printStatus(s)); err == nil && *check && len(s.Warnings)+len(s.Convictions) > 0 {
-				for _, c := range s.Convictions {
-					s.Warnings = append(s.Warnings, "node "+c.Node+" is convicted of "+c.Kind)
-				}
-				return errors.New("the check failed: " + strings.Join(s.Warnings, "; "))
-			}
-			return err
-		})
-	}
-	return cmd
-}
-
-func (a *app) printStatus(s client.Status) error {
-	if a.json {
-		return report(a, each(s), "", nil)
-	}
-	you := "you are " + s.User
-	if s.User == "" {
-		you = "you are not a user"
-	}
-	fmt.Printf("swarm %.16s, epoch %d; %s\n%d of %d nodes are up; a quorum is %d, and %d may lie\n\n", s.Swarm, s.Epoch, you, s.Up, len(s.Nodes), s.Quorum, s.Liars)
-	err := report(a, each(s.Nodes...), "NODE STATE ROLE EPOCH ADDRESS", func(n client.NodeStatus) []string {
-		state, role := "down", "-"
-		if n.Up {
-			state = "up"
-		}
-		if n.Leader {
-			role = "leader"
-		} else if n.Owner {
-			role = "owner"
-		}
-		return []string{n.Name, state, role, count(n.Epoch), n.Address}
-	})
-	for _, c := range s.Convictions {
-		fmt.Printf("convicted: node %s, of %s; for the proof, see `quorate audit verdicts`\n", c.Node, c.Kind)
-	}
-	for _, doubt := range s.Suspicions {
-		fmt.Printf("suspected, without proof: node %s, by %s: %s\n", doubt.Node, strings.Join(doubt.By, ","), doubt.Reason)
-	}
-	for _, warning := range s.Warnings {
-		fmt.Println("warning:", cli.Printable(warning))
-	}
-	return err
 }

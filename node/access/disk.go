@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/wire"
@@ -40,6 +41,7 @@ type disk struct {
 	cache *simplelru.LRU[string, *wire.Object] // nil values too: most locks have no object
 	// filling takes the core's writes, while writing is on its way to the store.
 	filling, writing *writes
+	usage            usage
 	err              error // the first failure
 }
 
@@ -48,14 +50,16 @@ type writes struct {
 	objects  map[string]*wire.Object
 	copies   map[string]*wire.Copy // by key
 	over     map[string]bool       // by key
-	blobs    [][]byte              // to be appended from offset start on
+	usage    map[receipt.PublicKey]uint64
+	counted  bool     // usage has all that was stored before
+	blobs    [][]byte // to be appended from offset start on
 	start    uint64
 	end      uint64
 	reserved int // roughly, the bytes of the objects
 }
 
 func newWrites(offset uint64) *writes {
-	return &writes{objects: map[string]*wire.Object{}, copies: map[string]*wire.Copy{}, over: map[string]bool{}, start: offset, end: offset}
+	return &writes{objects: map[string]*wire.Object{}, copies: map[string]*wire.Copy{}, over: map[string]bool{}, usage: map[receipt.PublicKey]uint64{}, start: offset, end: offset}
 }
 
 func openDisk(s *store.Store, path string) (*disk, error) {
@@ -67,8 +71,12 @@ func openDisk(s *store.Store, path string) (*disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	blobs, err := store.OpenBlobs(path, end)
-	return &disk{store: s, blobs: blobs, cache: cache, filling: newWrites(end), writing: newWrites(end)}, err
+	d := &disk{store: s, cache: cache, filling: newWrites(end), writing: newWrites(end)}
+	if err := d.loadUsage(); err != nil {
+		return nil, fmt.Errorf("count what each user stores: %w", err)
+	}
+	d.blobs, err = store.OpenBlobs(path, end)
+	return d, err
 }
 
 // take starts a new batch. The one before it must be in the store.
@@ -91,6 +99,9 @@ func (w *writes) ops() []store.Op {
 	}
 	for name, o := range w.objects {
 		ops = append(ops, store.Op{Key: objectKey(name), Value: wire.Encode(o)})
+	}
+	if ops = usageOps(ops, w.usage); w.counted {
+		ops = append(ops, store.Op{Key: countedKey})
 	}
 	return ops
 }
@@ -186,6 +197,9 @@ func (d *disk) Copy(name string, version *wire.Mark) *wire.Copy {
 }
 
 func (d *disk) AddCopy(name string, version *wire.Mark, record *wire.Signed, capsule, body []byte) *wire.Copy {
+	if d.Copy(name, version) == nil {
+		d.account(name, record, added)
+	}
 	w := d.filling
 	c := &wire.Copy{Record: record, Offset: w.end, CapsuleSize: uint32(len(capsule)), BodySize: uint32(len(body))}
 	if len(body) > 0 {

@@ -78,6 +78,8 @@ type Service struct {
 	Journal *Journal
 
 	strangers *rate.Limiter
+	turns     *turns
+	traffic   traffic
 	wake      wake.Bell // tells the committer to look
 	diskFull  atomic.Pointer[string]
 	noShare   atomic.Bool
@@ -97,7 +99,7 @@ type Service struct {
 // then call [Service.Run].
 func Start(config Config) (*Service, error) {
 	s := &Service{
-		Config: config, wake: wake.New(), sessions: map[journal.Session]*session{},
+		Config: config, turns: newTurns(), wake: wake.New(), sessions: map[journal.Session]*session{},
 		strangers: rate.NewLimiter(strangerFrames, 10*strangerFrames),
 	}
 	s.room.L = &s.mu
@@ -136,7 +138,7 @@ func (s *Service) recover() error {
 	r := s.Keeper.Roster()
 	var quiet time.Duration
 	s.core, quiet = access.Start(access.Config{
-		Roster: r, Checker: s.Checker, Share: s.Share(r), Disk: s.disk, Rand: rand.Reader, Tamper: s.Hooks.Reply,
+		Roster: r, Checker: s.Checker, Share: s.Share(r), Disk: s.disk, Stored: s.disk.usage.of, Rand: rand.Reader, Tamper: s.Hooks.Reply,
 	}, clock.Now(), boot, stored)
 	if quiet > 0 {
 		s.Log.Warn("the machine went down without warning, so this node grants nothing until its old leases are over", "wait", quiet.Round(time.Millisecond))

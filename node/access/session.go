@@ -36,6 +36,7 @@ type session struct {
 	access.Client
 	stream  *swarm.Stream
 	queue   *swarm.Queue
+	lane    *lane
 	current func() *wire.Locations // [Config.Moves]
 
 	mu    sync.Mutex
@@ -96,16 +97,14 @@ func (s *Service) dismiss() {
 
 func (s *Service) sendStatus(c *session, ping uint64) {
 	r := s.Keeper.Roster()
-	hash := r.Hash()
-	status := &wire.Status{
-		Ping: ping, Epoch: uint64(r.Epoch()), Roster: hash[:], Problem: s.problem(), NoShare: s.noShare.Load(),
-		Position: journal.PositionOf(s.Journal.Last().Head), Backlog: uint64(s.Journal.Backlog()),
-	}
-	if s.Describe != nil {
-		s.Describe(status)
-	}
-	if s.Court != nil && r.User(c.Key) != nil {
-		s.Court.Describe(status)
+	status := s.status(r)
+	if status.Ping = ping; r.User(c.Key) != nil {
+		s.confide(status)
+		if ping != 0 && r.IsAdmin(c.Key) {
+			status.Usage = s.disk.usage.largest()
+		} else if ping != 0 {
+			status.Usage = []*wire.Usage{{User: c.Key[:], Bytes: s.disk.usage.of(c.Key)}}
+		}
 	}
 	c.send(r, &wire.NodeFrame{Status: status})
 }
@@ -134,6 +133,7 @@ func (s *Service) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 	}
 	c := &session{
 		Client: access.Client{Session: journal.SessionOf(user, connection), Key: user},
+		lane:   s.turns.lane(s.Keeper.Roster().NameOf(user)),
 		stream: stream, queue: swarm.NewQueue(), current: s.Moves, epoch: roster.Epoch(first.Hello.Epoch),
 	}
 	var writer sync.WaitGroup
@@ -144,6 +144,8 @@ func (s *Service) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 		return
 	}
 	defer s.part(c)
+	s.traffic.sessions.Add(1)
+	defer s.traffic.sessions.Add(-1)
 	s.sendStatus(c, 0)
 	if err := s.read(c, journal.NewReceiver(notary, user, connection)); !errors.Is(err, io.EOF) {
 		s.Log.Debug("a client's stream ended", "user", s.Keeper.Roster().NameOf(user), "error", err)
@@ -214,18 +216,22 @@ func (s *Service) handle(c *session, receiver *journal.Receiver, frame *wire.Cli
 	if s.Keeper.Roster().User(c.Key) == nil && frame.Envelope.SizeVT() > maxStrangerEnvelope {
 		return errors.New("a stranger's envelope is over the limit")
 	}
-	messages, err := receiver.Unwrap(frame)
+	var messages []journal.Incoming
+	var err error
+	c.lane.check(func() { messages, err = receiver.Unwrap(frame) })
 	if err != nil || s.Hooks.Hear != nil && !s.Hooks.Hear(c.Session, messages) {
 		return err
 	}
 	err = errors.New("the node is not taking requests on this stream")
-	s.input(func() {
+	receive := func() {
 		if s.awaitRoom(); s.problem() != "" {
 			s.sendStatus(c, 0)
 		} else if !s.stopped && s.sessions[c.Session] == c {
 			s.core.Receive(clock.Now(), c.Client, frame.Envelope, messages)
+			s.traffic.count(messages)
 			err = nil
 		}
-	})
+	}
+	c.lane.take(func() { s.input(receive) })
 	return err
 }

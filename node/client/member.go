@@ -30,18 +30,21 @@ func (c *Client) Members(ctx context.Context) (list []Member, err error) {
 		return nil, err
 	}
 	for i, m := range r.Members() {
-		state := "retired"
-		switch was, will := r.Quorums().Old.Has(quorum.Node(i)), r.Quorums().New.Has(quorum.Node(i)); {
-		case was && will:
-			state = "member"
-		case was:
-			state = "leaving"
-		case will:
-			state = "joining"
-		}
-		list = append(list, Member{m.Name, state, m.Owner, c.dialer.Whereabouts(m) + "/p2p/" + swarm.PeerID(m.Key).String()})
+		list = append(list, Member{m.Name, memberState(r, quorum.Node(i)), m.Owner, c.dialer.Whereabouts(m) + "/p2p/" + swarm.PeerID(m.Key).String()})
 	}
 	return list, nil
+}
+
+func memberState(r *roster.Roster, n quorum.Node) string {
+	switch was, will := r.Quorums().Old.Has(n), r.Quorums().New.Has(n); {
+	case was && will:
+		return "member"
+	case was:
+		return "leaving"
+	case will:
+		return "joining"
+	}
+	return "retired"
 }
 
 // Newcomer is an empty node that is to become a member.

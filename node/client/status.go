@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/quorate/quorate/node/clock"
@@ -97,6 +98,13 @@ type NodeStatus struct {
 	Owner   bool   `json:"owner"`
 	Leader  bool   `json:"leader"`
 	Up      bool   `json:"up"`
+	// State is member, joining or leaving.
+	State string `json:"state"`
+	// Version, Free and Stored are told only to users. Free is the bytes left on its
+	// disk, and Stored those that its versions count for against quotas.
+	Version string  `json:"version"`
+	Free    *uint64 `json:"free"`
+	Stored  uint64  `json:"stored"`
 	// Problem says why the node is not up.
 	Problem string `json:"problem,omitempty"`
 	Epoch   uint64 `json:"epoch"`
@@ -113,32 +121,39 @@ type Status struct {
 	// User is the client's name in the swarm, or empty if it has none.
 	User string `json:"user"`
 	// Quorum is how many nodes it takes, and Liars how many may lie.
-	Quorum   int          `json:"quorum"`
-	Liars    int          `json:"liars"`
-	Up       int          `json:"up"`
-	Nodes    []NodeStatus `json:"nodes"`
-	Warnings []string     `json:"warnings"`
+	Quorum int `json:"quorum"`
+	Liars  int `json:"liars"`
+	Up     int `json:"up"`
+	// Spare is how many more nodes may fail before reads stop, and SpareOwners how many
+	// more owners before they can elect no leader. Below zero, that many are lacking.
+	Spare       int          `json:"spare"`
+	SpareOwners int          `json:"spare_owners"`
+	Nodes       []NodeStatus `json:"nodes"`
+	Warnings    []string     `json:"warnings"`
 	// Convictions rest on proof, and Suspicions do not.
 	Convictions []Conviction `json:"convictions"`
 	Suspicions  []Suspicion  `json:"suspicions"`
 }
 
+// statusGrace is how long the nodes beyond a quorum have to answer.
+const statusGrace = 500 * time.Millisecond
+
 // Status asks every node how it is. With [ErrNoQuorum] it still returns what it found.
 func (c *Client) Status(ctx context.Context) (Status, error) {
-	const grace, election = 500 * time.Millisecond, 2 * time.Second
-	answers, err := c.ping(ctx, grace, anyStatus)
+	const election = 2 * time.Second
+	answers, err := c.ping(ctx, statusGrace, anyStatus)
 	// Having no leader for a moment is no cause for alarm.
 	for start := time.Now(); err == nil && answers.nodes((*wire.Status).GetLeader) == 0 && time.Since(start) < election; {
 		if pause(ctx, retryEvery) != nil {
 			break
 		}
-		answers, err = c.ping(ctx, grace, anyStatus)
+		answers, err = c.ping(ctx, statusGrace, anyStatus)
 	}
 	return c.report(answers), err
 }
 
 func (c *Client) report(answers survey) Status {
-	const worryingBacklog, worryingEntries = 64 << 20, 1000
+	const worryingBacklog, worryingEntries, worryingDisk = 64 << 20, 1000, 1 << 30
 	r := c.roster.Load()
 	quorums := r.Quorums()
 	s := Status{Swarm: c.Swarm(), Epoch: uint64(r.Epoch()), Quorum: quorums.Old.Q(), Liars: quorums.Old.F(), Warnings: []string{}}
@@ -146,17 +161,30 @@ func (c *Client) report(answers survey) Status {
 	if u := r.User(c.caller.Key.Public()); u != nil {
 		s.User = u.Name
 	}
+	s.Convictions, s.Suspicions = standing(r, answers)
+	var sound, shareless quorum.Set
 	for n := range quorums.All().Nodes() {
 		m, a := r.Members()[n], answers[n]
 		node := NodeStatus{Name: m.Name, Address: c.dialer.Whereabouts(m), Owner: m.Owner, Leader: a.GetLeader(), Up: a != nil, Epoch: a.GetEpoch(), Backlog: a.GetBacklog(), Unaudited: a.GetUnaudited()}
+		if node.State = memberState(r, n); node.Up {
+			node.Version, node.Free, node.Stored = printable(a.Version), a.Free, a.Stored
+		}
+		if node.Up && !slices.ContainsFunc(s.Convictions, func(c Conviction) bool { return c.Node == m.Name }) {
+			sound |= quorum.Only(n)
+		}
+		if node.Free != nil && *node.Free < worryingDisk {
+			warn("node %s has only %d MiB of free disk", m.Name, *node.Free>>20)
+		}
 		switch epoch := roster.Epoch(node.Epoch); {
 		case !node.Up:
 			node.Problem = c.caller.Outlook.Reason(n)
 			warn("node %s is missing: %s", m.Name, node.Problem)
 		case epoch <= r.Epoch() && !r.Passed(epoch, a.Roster):
 			warn("node %s has a different roster", m.Name)
+			sound &^= quorum.Only(n)
 		case a.NoShare && r.Sharing().Holders.Has(n):
 			warn("node %s has no share of the swarm key; run `quorate reshare`", m.Name)
+			shareless |= quorum.Only(n)
 		case node.Backlog >= worryingBacklog:
 			warn("node %s has %d MiB of its journal waiting for the audit log", m.Name, node.Backlog>>20)
 		case node.Unaudited >= worryingEntries:
@@ -164,7 +192,7 @@ func (c *Client) report(answers survey) Status {
 		}
 		s.Nodes = append(s.Nodes, node)
 	}
-	s.Convictions, s.Suspicions = standing(r, answers)
+	s.Spare, s.SpareOwners = spare(r, sound, shareless)
 	s.Up = (answers.nodes(anyStatus) & quorums.All()).Len()
 	if r.Changing() != 0 {
 		warn("a change of members or a resharing is not over; finish it with `quorate reshare`, or see `quorate member cancel`")
@@ -181,6 +209,18 @@ func (c *Client) report(answers survey) Status {
 		warn("%d nodes survive a crash but no liar; it takes four to survive both", members.Len())
 	}
 	return s
+}
+
+// spare returns how many of the sound nodes, and owners, the swarm can do without. While the
+// members change it takes a quorum of the old and one of the new.
+func spare(r *roster.Roster, sound, shareless quorum.Set) (nodes, owners int) {
+	nodes, owners = quorum.MaxNodes, quorum.MaxNodes
+	for _, members := range []quorum.Set{r.Quorums().Old, r.Quorums().New} {
+		voters := r.OwnersAmong(members)
+		nodes = min(nodes, (members&sound&^shareless).Len()-members.Q())
+		owners = min(owners, (voters&sound).Len()-(voters.Len()/2+1))
+	}
+	return nodes, owners
 }
 
 const retryEvery = 50 * time.Millisecond

@@ -56,6 +56,8 @@ type Config struct {
 	Share   *threshold.KeyShare
 	Disk    Disk
 	Rand    io.Reader // for the proofs of shares
+	// Stored, if set, returns the bytes that count against a user's quota.
+	Stored func(receipt.PublicKey) uint64
 	// Tamper, if set, may rewrite each reply before it is journaled. It is how a
 	// test makes a node lie.
 	Tamper func(*wire.Reply, *wire.Extra)

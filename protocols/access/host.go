@@ -1,6 +1,8 @@
 package access
 
 import (
+	"cmp"
+
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/wire"
@@ -37,6 +39,10 @@ func (h *host) Grant(p *lock.Party, g *wire.Grant, content bool) {
 		if stored.BodySize <= inlineBody {
 			extra.Body = c.Disk.Body(stored)
 		}
+	}
+	if stored := c.stored(p.Key); stored > 0 && g.Group == "" {
+		extra = cmp.Or(extra, new(wire.Extra))
+		extra.Stored = stored
 	}
 	c.cover(g.LeaseMs)
 	c.out.Durable = c.out.Durable || g.Durable

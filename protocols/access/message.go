@@ -153,6 +153,8 @@ func (c *Core) refuse(p *lock.Party, err error) {
 		refusal.Cause, refusal.Right = wire.Refusal_DENIED, uint32(missing)
 	} else if errors.Is(err, lock.ErrNoGrant) {
 		refusal.Cause = wire.Refusal_NO_GRANT
+	} else if _, ok := errors.AsType[overQuota](err); ok {
+		refusal.Cause = wire.Refusal_QUOTA
 	} else if errors.Is(err, lock.ErrForced) {
 		refusal.Cause = wire.Refusal_FORCED
 	}

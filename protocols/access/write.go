@@ -83,6 +83,8 @@ func (c *Core) store(p *lock.Party, s *wire.Store, extra *wire.Extra) error {
 			}
 		} else if o, err = c.checkNew(p, o, v, extra.Certificate); err != nil {
 			return err
+		} else if err := c.checkQuota(p.Name, v); err != nil {
+			return err
 		}
 		if err := c.adopt(p.Name, o, v, endorsement); err != nil {
 			return err

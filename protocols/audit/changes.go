@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -103,6 +104,12 @@ func Describe(r *roster.Roster, change *wire.Change) *wire.Line {
 		l.Op, l.Detail = "members", "to be "+strings.Join(members, ", ")
 	case *wire.Change_Handover:
 		l.Op, l.Detail = "reshare", fmt.Sprintf("among %d nodes", len(kind.Handover.Consents))
+	case *wire.Change_SetQuota:
+		size := "the default"
+		if q := kind.SetQuota; q != nil && q.Bytes != nil {
+			size = roster.DescribeQuota(*q.Bytes)
+		}
+		l.Op, l.Detail = "quota", size+" for "+cmp.Or(kind.SetQuota.GetUser(), "all users")
 	case *wire.Change_Abandon:
 		l.Op, l.Detail = "members", "the change is cancelled"
 	}

@@ -241,6 +241,12 @@ func (c *call) refused(r *refusals) error {
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %.200q", current.Members()[n].Name, refusal.Detail))
 	}
+	if c.quorums.HasHonest(r.with(wire.Refusal_QUOTA)) {
+		quota, _ := current.Quota(c.Key.Public())
+		user := current.NameOf(c.Key.Public())
+		return fault.New(fault.ErrInvalid, "the nodes refused %q, as %s has just reached the quota of %s, which an admin can raise with `quorate quota set %s SIZE`",
+			c.name, user, roster.DescribeQuota(quota), user)
+	}
 	if r.with(wire.Refusal_FORCED) != 0 {
 		return fault.New(fault.ErrLockLost, "the lock on %q was ended with `quorate unlock --force`; see `quorate audit log --op unlock`", c.name)
 	}

@@ -43,6 +43,7 @@ type Hold struct {
 	grants  []Event // those that brought content
 	probes  []probe // by the node that is to be freed
 	durable bool    // it was asked to be
+	usage   usage
 
 	head       *history.Head // pinned, and chosen; nil until it is needed
 	version    *version      // the head's
@@ -66,6 +67,9 @@ func (h *Hold) hear(e Event) {
 	if e.Reply != nil && e.Reply.Id == h.attempt.ID() {
 		h.owed[e.Node], h.heard = 0, h.heard|quorum.Only(e.Node)
 		h.refused.note(e.Statement)
+		if e.Reply.GetGrant() != nil {
+			h.usage[e.Node] = e.Extra.GetStored()
+		}
 		c.examine(e)
 		h.attempt.Hear(now, e.Statement, e.Extra)
 		if e.Reply.Share != nil && len(h.grants) < 4*len(h.owed) {

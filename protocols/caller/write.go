@@ -70,6 +70,11 @@ func (h *Hold) write(change Change, sealed history.Sealed) (uint64, error) {
 	if err := h.check(change); err != nil {
 		return 0, err
 	}
+	if !change.Delete {
+		if err := h.checkQuota(uint64(len(change.Data))); err != nil {
+			return 0, err
+		}
+	}
 	r := c.port.Roster()
 	hist := &wire.Hist{
 		Name: c.name, Version: h.head.Mark.GetVersion() + 1, Fence: h.Fence(), Prev: h.head.Mark.GetHash(),
@@ -78,9 +83,11 @@ func (h *Hold) write(change Change, sealed history.Sealed) (uint64, error) {
 	hist.Body, hist.Capsule = sealed.Digests()
 	record := history.Sign(r.Notary(), c.Key, hist)
 	v := &version{mark: record.Mark(), record: record, sealed: sealed}
+	usage := h.usage.with(record) // now, since a renewal may count it before the commit ends
 	err := h.commit(&proposal{action: change.action(), version: v, certificate: h.head.Certificate()})
 	switch {
 	case err == nil:
+		h.usage = usage
 		return hist.Version, nil
 	case h.unfinished == nil:
 		return 0, err

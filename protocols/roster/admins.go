@@ -267,7 +267,8 @@ func (d *draft) remove(u *User) {
 	delete(d.keys, u.Name)
 	// A later user may get the name, and must not get what was meant for this one.
 	d.dropProposals(func(p Proposal) bool {
-		return p.Approvers[0] == u.Key || p.Change.GetGrant().GetUser() == u.Name || p.Change.GetRemoveUser() == u.Name
+		return p.Approvers[0] == u.Key || p.Change.GetGrant().GetUser() == u.Name || p.Change.GetRemoveUser() == u.Name ||
+			p.Change.GetSetQuota().GetUser() == u.Name
 	})
 }
 

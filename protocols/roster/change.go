@@ -122,6 +122,8 @@ func (d *draft) apply(change *wire.Change) error {
 		return d.regroup(kind.Regroup)
 	case *wire.Change_Handover:
 		return d.handOver(kind.Handover)
+	case *wire.Change_SetQuota:
+		return d.setQuota(kind.SetQuota)
 	case *wire.Change_Abandon:
 		return d.abandon()
 	case *wire.Change_AddTopic:
@@ -176,6 +178,10 @@ func (d *draft) apply(change *wire.Change) error {
 	return fault.New(fault.ErrCorrupt, "roster change %d is of a kind that this release does not know: upgrade quorate", d.epoch)
 }
 
+func noSuchUser(name string) error {
+	return fault.New(fault.ErrNotFound, "the swarm has no user %q; see `quorate user ls`", name)
+}
+
 // edit returns the draft's own copy of a user whose tickets on scope will change.
 func (d *draft) edit(name, scope string) (*User, error) {
 	if clean, err := names.CleanScope(scope); err != nil || clean != scope {
@@ -183,7 +189,7 @@ func (d *draft) edit(name, scope string) (*User, error) {
 	}
 	u := d.Named(name)
 	if u == nil {
-		return nil, fault.New(fault.ErrNotFound, "the swarm has no user %q; see `quorate user ls`", name)
+		return nil, noSuchUser(name)
 	}
 	if !d.own[u] {
 		u = &User{Name: u.Name, Key: u.Key, Admin: u.Admin, tickets: maps.Clone(u.tickets)}

@@ -30,6 +30,7 @@ type Roster struct {
 	epoch  Epoch
 	membership
 	government
+	quotas  map[receipt.PublicKey]uint64 // replaced, never changed
 	changes []*wire.SignedChange
 	hashes  []receipt.Hash
 	users   map[receipt.PublicKey]*User

@@ -112,6 +112,7 @@ const (
 	Refusal_INVALID           Refusal_Cause = 2
 	Refusal_NO_GRANT          Refusal_Cause = 3
 	Refusal_FORCED            Refusal_Cause = 4
+	Refusal_QUOTA             Refusal_Cause = 5
 )
 
 // Enum value maps for Refusal_Cause.
@@ -122,6 +123,7 @@ var (
 		2: "INVALID",
 		3: "NO_GRANT",
 		4: "FORCED",
+		5: "QUOTA",
 	}
 	Refusal_Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED": 0,
@@ -129,6 +131,7 @@ var (
 		"INVALID":           2,
 		"NO_GRANT":          3,
 		"FORCED":            4,
+		"QUOTA":             5,
 	}
 )
 
@@ -2033,6 +2036,7 @@ func (x *Share) GetSharing() uint64 {
 // either bound by a digest in the signed part, or proves itself.
 type Extra struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stored        uint64                 `protobuf:"varint,30,opt,name=stored,proto3" json:"stored,omitempty"` // with an exclusive grant, as a hint: the bytes that count against the user's quota
 	Body          []byte                 `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`
 	Capsule       []byte                 `protobuf:"bytes,2,opt,name=capsule,proto3" json:"capsule,omitempty"`
 	Share         []byte                 `protobuf:"bytes,3,opt,name=share,proto3" json:"share,omitempty"`
@@ -2077,6 +2081,13 @@ func (x *Extra) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Extra.ProtoReflect.Descriptor instead.
 func (*Extra) Descriptor() ([]byte, []int) {
 	return file_message_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Extra) GetStored() uint64 {
+	if x != nil {
+		return x.Stored
+	}
+	return 0
 }
 
 func (x *Extra) GetBody() []byte {
@@ -2589,11 +2600,11 @@ const file_message_proto_rawDesc = "" +
 	"\x05ahead\x18\x04 \x01(\bR\x05ahead\x12\x18\n" +
 	"\adurable\x18\x05 \x01(\bR\adurable\"\x1e\n" +
 	"\x06Cancel\x12\x14\n" +
-	"\x05grant\x18\x01 \x01(\x04R\x05grant\"\xbb\x01\n" +
+	"\x05grant\x18\x01 \x01(\x04R\x05grant\"\xc6\x01\n" +
 	"\aRefusal\x12/\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x19.quorate.v1.Refusal.CauseR\x05cause\x12\x14\n" +
 	"\x05right\x18\x02 \x01(\rR\x05right\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"Q\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\\\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -2601,14 +2612,16 @@ const file_message_proto_rawDesc = "" +
 	"\aINVALID\x10\x02\x12\f\n" +
 	"\bNO_GRANT\x10\x03\x12\n" +
 	"\n" +
-	"\x06FORCED\x10\x04\"\b\n" +
+	"\x06FORCED\x10\x04\x12\t\n" +
+	"\x05QUOTA\x10\x05\"\b\n" +
 	"\x06Served\"m\n" +
 	"\x05Share\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x18\n" +
 	"\acapsule\x18\x02 \x01(\fR\acapsule\x12\x16\n" +
 	"\x06digest\x18\x03 \x01(\fR\x06digest\x12\x18\n" +
-	"\asharing\x18\x04 \x01(\x04R\asharing\"\xa4\x03\n" +
-	"\x05Extra\x12\x12\n" +
+	"\asharing\x18\x04 \x01(\x04R\asharing\"\xbc\x03\n" +
+	"\x05Extra\x12\x16\n" +
+	"\x06stored\x18\x1e \x01(\x04R\x06stored\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x18\n" +
 	"\acapsule\x18\x02 \x01(\fR\acapsule\x12\x14\n" +
 	"\x05share\x18\x03 \x01(\fR\x05share\x12\x14\n" +

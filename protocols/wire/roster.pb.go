@@ -44,6 +44,7 @@ type Change struct {
 	//	*Change_Regroup
 	//	*Change_Handover
 	//	*Change_Abandon
+	//	*Change_SetQuota
 	//	*Change_AddFunction
 	//	*Change_RemoveFunction
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
@@ -244,6 +245,15 @@ func (x *Change) GetAbandon() bool {
 	return false
 }
 
+func (x *Change) GetSetQuota() *Quota {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetQuota); ok {
+			return x.SetQuota
+		}
+	}
+	return nil
+}
+
 func (x *Change) GetAddFunction() *Registration {
 	if x != nil {
 		if x, ok := x.Kind.(*Change_AddFunction); ok {
@@ -326,6 +336,10 @@ type Change_Abandon struct {
 	Abandon bool `protobuf:"varint,23,opt,name=abandon,proto3,oneof"` // the change of members
 }
 
+type Change_SetQuota struct {
+	SetQuota *Quota `protobuf:"bytes,24,opt,name=set_quota,json=setQuota,proto3,oneof"`
+}
+
 type Change_AddFunction struct {
 	AddFunction *Registration `protobuf:"bytes,10,opt,name=add_function,json=addFunction,proto3,oneof"`
 }
@@ -363,6 +377,8 @@ func (*Change_Regroup) isChange_Kind() {}
 func (*Change_Handover) isChange_Kind() {}
 
 func (*Change_Abandon) isChange_Kind() {}
+
+func (*Change_SetQuota) isChange_Kind() {}
 
 func (*Change_AddFunction) isChange_Kind() {}
 
@@ -945,7 +961,7 @@ var File_roster_proto protoreflect.FileDescriptor
 const file_roster_proto_rawDesc = "" +
 	"\n" +
 	"\froster.proto\x12\n" +
-	"quorate.v1\x1a\vtopic.proto\x1a\x0efunction.proto\"\xb4\x06\n" +
+	"quorate.v1\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\xe6\x06\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04prev\x18\x01 \x01(\fR\x04prev\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -966,7 +982,8 @@ const file_roster_proto_rawDesc = "" +
 	"\freset_admins\x18\x14 \x01(\v2\x10.quorate.v1.UserH\x00R\vresetAdmins\x12/\n" +
 	"\aregroup\x18\x15 \x01(\v2\x13.quorate.v1.RegroupH\x00R\aregroup\x122\n" +
 	"\bhandover\x18\x16 \x01(\v2\x14.quorate.v1.HandoverH\x00R\bhandover\x12\x1a\n" +
-	"\aabandon\x18\x17 \x01(\bH\x00R\aabandon\x12=\n" +
+	"\aabandon\x18\x17 \x01(\bH\x00R\aabandon\x120\n" +
+	"\tset_quota\x18\x18 \x01(\v2\x11.quorate.v1.QuotaH\x00R\bsetQuota\x12=\n" +
 	"\fadd_function\x18\n" +
 	" \x01(\v2\x18.quorate.v1.RegistrationH\x00R\vaddFunction\x12)\n" +
 	"\x0fremove_function\x18\v \x01(\tH\x00R\x0eremoveFunctionB\x06\n" +
@@ -1036,7 +1053,8 @@ var file_roster_proto_goTypes = []any{
 	(*Chain)(nil),        // 10: quorate.v1.Chain
 	(*Topic)(nil),        // 11: quorate.v1.Topic
 	(*SystemPolicy)(nil), // 12: quorate.v1.SystemPolicy
-	(*Registration)(nil), // 13: quorate.v1.Registration
+	(*Quota)(nil),        // 13: quorate.v1.Quota
+	(*Registration)(nil), // 14: quorate.v1.Registration
 }
 var file_roster_proto_depIdxs = []int32{
 	3,  // 0: quorate.v1.Change.genesis:type_name -> quorate.v1.Genesis
@@ -1048,17 +1066,18 @@ var file_roster_proto_depIdxs = []int32{
 	5,  // 6: quorate.v1.Change.reset_admins:type_name -> quorate.v1.User
 	6,  // 7: quorate.v1.Change.regroup:type_name -> quorate.v1.Regroup
 	7,  // 8: quorate.v1.Change.handover:type_name -> quorate.v1.Handover
-	13, // 9: quorate.v1.Change.add_function:type_name -> quorate.v1.Registration
-	2,  // 10: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
-	4,  // 11: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
-	5,  // 12: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
-	4,  // 13: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
-	1,  // 14: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	13, // 9: quorate.v1.Change.set_quota:type_name -> quorate.v1.Quota
+	14, // 10: quorate.v1.Change.add_function:type_name -> quorate.v1.Registration
+	2,  // 11: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
+	4,  // 12: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
+	5,  // 13: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
+	4,  // 14: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
+	1,  // 15: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_roster_proto_init() }
@@ -1068,6 +1087,7 @@ func file_roster_proto_init() {
 	}
 	file_topic_proto_init()
 	file_function_proto_init()
+	file_quota_proto_init()
 	file_roster_proto_msgTypes[0].OneofWrappers = []any{
 		(*Change_Genesis)(nil),
 		(*Change_AddUser)(nil),
@@ -1084,6 +1104,7 @@ func file_roster_proto_init() {
 		(*Change_Regroup)(nil),
 		(*Change_Handover)(nil),
 		(*Change_Abandon)(nil),
+		(*Change_SetQuota)(nil),
 		(*Change_AddFunction)(nil),
 		(*Change_RemoveFunction)(nil),
 	}

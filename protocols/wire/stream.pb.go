@@ -447,6 +447,10 @@ type Status struct {
 	Unaudited     uint64                 `protobuf:"varint,10,opt,name=unaudited,proto3" json:"unaudited,omitempty"`            // entries of the log that its auditor has yet to replay
 	NoShare       bool                   `protobuf:"varint,11,opt,name=no_share,json=noShare,proto3" json:"no_share,omitempty"` // it lacks its share of the swarm key
 	Voters        uint64                 `protobuf:"varint,12,opt,name=voters,proto3" json:"voters,omitempty"`                  // from the leader, a bit for each owner that votes
+	Version       string                 `protobuf:"bytes,13,opt,name=version,proto3" json:"version,omitempty"`                 // this and the rest are for users only
+	Free          *uint64                `protobuf:"varint,14,opt,name=free,proto3,oneof" json:"free,omitempty"`                // bytes on its disk
+	Stored        uint64                 `protobuf:"varint,15,opt,name=stored,proto3" json:"stored,omitempty"`                  // bytes that all its versions count for
+	Usage         []*Usage               `protobuf:"bytes,16,rep,name=usage,proto3" json:"usage,omitempty"`                     // with a ping: the user's own or, for an admin, everyone's
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -563,6 +567,34 @@ func (x *Status) GetVoters() uint64 {
 		return x.Voters
 	}
 	return 0
+}
+
+func (x *Status) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Status) GetFree() uint64 {
+	if x != nil && x.Free != nil {
+		return *x.Free
+	}
+	return 0
+}
+
+func (x *Status) GetStored() uint64 {
+	if x != nil {
+		return x.Stored
+	}
+	return 0
+}
+
+func (x *Status) GetUsage() []*Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
 }
 
 // Conviction says that the node has a verdict.
@@ -1059,7 +1091,7 @@ var File_stream_proto protoreflect.FileDescriptor
 const file_stream_proto_rawDesc = "" +
 	"\n" +
 	"\fstream.proto\x12\n" +
-	"quorate.v1\x1a\rmessage.proto\x1a\rreceipt.proto\x1a\froster.proto\"e\n" +
+	"quorate.v1\x1a\vquota.proto\x1a\rmessage.proto\x1a\rreceipt.proto\x1a\froster.proto\"e\n" +
 	"\x05Hello\x12\x14\n" +
 	"\x05swarm\x18\x01 \x01(\fR\x05swarm\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\fR\x04user\x12\x1c\n" +
@@ -1082,7 +1114,7 @@ const file_stream_proto_rawDesc = "" +
 	"\x06record\x18\x01 \x01(\fR\x06record\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\fR\x04path\x12'\n" +
-	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\x8a\x03\n" +
+	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\x87\x04\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04ping\x18\x01 \x01(\x04R\x04ping\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1098,7 +1130,12 @@ const file_stream_proto_rawDesc = "" +
 	"\tunaudited\x18\n" +
 	" \x01(\x04R\tunaudited\x12\x19\n" +
 	"\bno_share\x18\v \x01(\bR\anoShare\x12\x16\n" +
-	"\x06voters\x18\f \x01(\x04R\x06voters\"4\n" +
+	"\x06voters\x18\f \x01(\x04R\x06voters\x12\x18\n" +
+	"\aversion\x18\r \x01(\tR\aversion\x12\x17\n" +
+	"\x04free\x18\x0e \x01(\x04H\x00R\x04free\x88\x01\x01\x12\x16\n" +
+	"\x06stored\x18\x0f \x01(\x04R\x06stored\x12'\n" +
+	"\x05usage\x18\x10 \x03(\v2\x11.quorate.v1.UsageR\x05usageB\a\n" +
+	"\x05_free\"4\n" +
 	"\n" +
 	"Conviction\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x12\n" +
@@ -1182,7 +1219,8 @@ var file_stream_proto_goTypes = []any{
 	(*Envelope)(nil),     // 16: quorate.v1.Envelope
 	(*Extra)(nil),        // 17: quorate.v1.Extra
 	(*Signed)(nil),       // 18: quorate.v1.Signed
-	(*Member)(nil),       // 19: quorate.v1.Member
+	(*Usage)(nil),        // 19: quorate.v1.Usage
+	(*Member)(nil),       // 20: quorate.v1.Member
 }
 var file_stream_proto_depIdxs = []int32{
 	2,  // 0: quorate.v1.ClientFrame.hello:type_name -> quorate.v1.Hello
@@ -1199,21 +1237,22 @@ var file_stream_proto_depIdxs = []int32{
 	9,  // 11: quorate.v1.Status.position:type_name -> quorate.v1.Position
 	7,  // 12: quorate.v1.Status.convictions:type_name -> quorate.v1.Conviction
 	8,  // 13: quorate.v1.Status.suspicions:type_name -> quorate.v1.Suspicion
-	0,  // 14: quorate.v1.Suspicion.cause:type_name -> quorate.v1.Suspicion.Cause
-	15, // 15: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
-	2,  // 16: quorate.v1.Founding.hello:type_name -> quorate.v1.Hello
-	1,  // 17: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
-	2,  // 18: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
-	9,  // 19: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
-	18, // 20: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
-	15, // 21: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
-	19, // 22: quorate.v1.Invite.members:type_name -> quorate.v1.Member
-	18, // 23: quorate.v1.Invite.locations:type_name -> quorate.v1.Signed
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	19, // 14: quorate.v1.Status.usage:type_name -> quorate.v1.Usage
+	0,  // 15: quorate.v1.Suspicion.cause:type_name -> quorate.v1.Suspicion.Cause
+	15, // 16: quorate.v1.Founding.genesis:type_name -> quorate.v1.SignedChange
+	2,  // 17: quorate.v1.Founding.hello:type_name -> quorate.v1.Hello
+	1,  // 18: quorate.v1.Outcome.code:type_name -> quorate.v1.Outcome.Code
+	2,  // 19: quorate.v1.Inquiry.hello:type_name -> quorate.v1.Hello
+	9,  // 20: quorate.v1.Inquiry.await:type_name -> quorate.v1.Position
+	18, // 21: quorate.v1.Gossip.head:type_name -> quorate.v1.Signed
+	15, // 22: quorate.v1.Gossip.changes:type_name -> quorate.v1.SignedChange
+	20, // 23: quorate.v1.Invite.members:type_name -> quorate.v1.Member
+	18, // 24: quorate.v1.Invite.locations:type_name -> quorate.v1.Signed
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_stream_proto_init() }
@@ -1221,9 +1260,11 @@ func file_stream_proto_init() {
 	if File_stream_proto != nil {
 		return
 	}
+	file_quota_proto_init()
 	file_message_proto_init()
 	file_receipt_proto_init()
 	file_roster_proto_init()
+	file_stream_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -20,6 +20,7 @@ import (
 	"github.com/quorate/quorate/node/compute"
 	settings "github.com/quorate/quorate/node/config"
 	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/metrics"
 	"github.com/quorate/quorate/node/swarm"
 )
 
@@ -34,6 +35,7 @@ func nodeSettings(config *node.Config, logs *logSettings) *pflag.FlagSet {
 	flags.StringArrayVar(&config.Relays, "relay", nil, "for a node that nobody can dial: the `ADDRESS` of another that relays for it")
 	flags.StringArrayVar(&config.Peers, "peer", nil, "new `ADDRESS` of a member, for when all have moved at once")
 	flags.BoolVar(&config.MDNS, "mdns", false, "find members on the local network, and announce the node there")
+	flags.StringVar(&config.Metrics, "metrics", "127.0.0.1:0", "`HOST:PORT` for /metrics, /healthz and /readyz, or off; port 0 takes a free one")
 	flags.StringVar(&logs.level, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&logs.format, "log-format", "text", "text or json")
 
@@ -44,6 +46,7 @@ func nodeSettings(config *node.Config, logs *logSettings) *pflag.FlagSet {
 	settings.Check(flags, "announce", func(text string) error { _, err := swarm.CleanAddress(text); return err })
 	settings.Check(flags, "relay", isAddress)
 	settings.Check(flags, "peer", isAddress)
+	settings.Check(flags, "metrics", metrics.CheckAddress)
 	settings.Check(flags, "log-level", func(text string) error { _, err := logSettings{text, "text"}.logger(); return err })
 	settings.Check(flags, "log-format", func(text string) error { _, err := logSettings{"info", text}.logger(); return err })
 	return flags

@@ -156,7 +156,7 @@ func FuzzMessages(f *testing.F) {
 			return
 		}
 		hold := &fakeHold{name: "a", ctx: t.Context()}
-		object, err := (&server{holds: []Hold{hold}}).apply(t.Context(), received)
+		object, err := held{hold}.apply(t.Context(), received)
 		if received.Name != "a" && (err == nil || hold.object.Number != 0) {
 			t.Fatalf("a call for %q used the hold on a", received.Name)
 		}

@@ -38,6 +38,7 @@ var workloads = []workload{
 	{"rss", mebibytes, "etcd", "rss", memory(peakMemory)},
 	{"kill", millis, "etcd", "kill", stall(syscall.SIGKILL)},
 	{"freeze", millis, "etcd", "freeze", stall(syscall.SIGSTOP)},
+	{"flooded", millis, "", "", flooded},
 	{"drain:100", millis, "", "", drain(100)},
 	{"drain:1000", millis, "", "", drain(1000)},
 	{"drain:10000", millis, "", "", drain(10000)},

@@ -17,9 +17,9 @@ func (c *Core) stored(user receipt.PublicKey) uint64 {
 // checkQuota is only for a version that its author proposes. One that is being settled,
 // repaired or copied may be on a quorum already, so it is counted but never refused.
 func (c *Core) checkQuota(name string, v version) error {
-	author, charge := v.record.AuthorKey(), v.record.Charge()
-	err := c.Roster.CheckQuota(author, c.stored(author), charge)
-	if err == nil || charge == 0 || c.Disk.Copy(name, v.mark) != nil {
+	author := v.record.AuthorKey()
+	err := c.Roster.CheckQuota(author, c.stored(author), v.record.Charge())
+	if err == nil || c.Disk.Copy(name, v.mark) != nil {
 		return nil
 	}
 	return overQuota{err}

@@ -23,7 +23,7 @@ func (u usage) with(record history.Record) usage {
 func (h *Hold) checkQuota(size uint64) error {
 	c := h.call
 	stored := quorum.Vouched(c.quorums, h.usage[:c.quorums.Seats()])
-	if err := c.port.Roster().CheckQuota(c.Key.Public(), stored, history.Charge(size)); err != nil {
+	if err := c.port.Roster().CheckQuota(c.Key.Public(), stored, history.Charge(c.name, size)); err != nil {
 		return fault.New(fault.ErrInvalid, "%q was not written, being %w", c.name, err)
 	}
 	return nil

@@ -36,7 +36,7 @@ func (r *Roster) Quota(user receipt.PublicKey) (bytes uint64, own bool) {
 // CheckQuota fails if a user who stores that much may not add more.
 func (r *Roster) CheckQuota(user receipt.PublicKey, stored, more uint64) error {
 	quota, _ := r.Quota(user)
-	if stored <= quota && more <= quota-stored {
+	if more == 0 || stored <= quota && more <= quota-stored {
 		return nil
 	}
 	name := r.NameOf(user)

@@ -14,7 +14,7 @@ import (
 
 // flooded times one `quorate get` of bob's, while alice writes as fast as she can from many clients.
 func flooded(ctx context.Context, s *session) (figures []float64, err error) {
-	const clients, writersEach = 32, 32
+	const clients, writersEach = 256, 16
 	if _, err := s.Put(ctx, s.name(0), s.value); err != nil {
 		return nil, err
 	}

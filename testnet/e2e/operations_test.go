@@ -74,6 +74,7 @@ func (s *swarm) quotaStopsOnlyNewVersions() {
 	s.ctl("up")
 	s.alice.piping("x").fails(2, "put", "other").says("30 KiB of 30 KiB", "quorate quota set alice")
 	s.alice.fails(66, "get", "other")
+	s.alice.ok("lock", "job", "--once", "today", "--", "true")
 	s.alice.ok("quota", "ls").hasRows("USER STORED QUOTA", "alice 30 KiB 30 KiB")
 	s.admin.ok("quota", "ls").hasRows("USER", "admin", "alice 30 KiB 30 KiB", "bob 0 B 100 GiB (default)", "carol")
 	s.bob.put("other", chunk)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/bulk"
 	"github.com/quorate/quorate/node/compute"
 	"github.com/quorate/quorate/node/court"
 	"github.com/quorate/quorate/node/events"
@@ -27,6 +28,7 @@ type roles struct {
 	keeper  *keeper.Keeper
 	owner   *owner.Owner // nil unless the node is one
 	events  *events.Service
+	bulks   *bulk.Service
 	served  chan error // receives once, when the access service has stopped
 	workers sync.WaitGroup
 }
@@ -117,7 +119,15 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	})
 	roles.workers.Go(func() { roles.events.Run(n.ctx) })
 	n.host.Serve(swarm.EventsProtocol, roles.events.Serve)
-	mover.Access, mover.Movers, mover.Joiners = service, []handover.Mover{roles.events.CatchUp}, []handover.Mover{roles.owner.AwaitLog, service.AwaitProof}
+	roles.bulks, err = bulk.Open(n.ctx, bulk.Config{
+		Self: self, Key: n.key, Dir: n.path("fragments"), Store: n.store, Keeper: k, Dialer: n.host.Dialer, Problem: mover.Problem, Flush: service.Flush, Log: log,
+	})
+	if err != nil {
+		return err
+	}
+	roles.workers.Go(roles.bulks.Run)
+	n.host.Serve(swarm.BulkProtocol, roles.bulks.Serve)
+	mover.Access, mover.Movers, mover.Joiners = service, []handover.Mover{roles.events.CatchUp, roles.bulks.CatchUp}, []handover.Mover{roles.owner.AwaitLog, service.AwaitProof}
 	n.host.Serve(swarm.CopyProtocol, mover.ServeCopy)
 	n.host.Serve(swarm.StepProtocol, mover.ServeStep)
 	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Share: roles.events.Join, Log: log}

@@ -94,13 +94,18 @@ func (a *app) options() client.Options {
 // bounded runs f until the timeout or a signal.
 func (a *app) bounded(signals <-chan os.Signal, f func(context.Context) error) error {
 	return cli.Interruptible(signals, func(ctx context.Context) error {
-		if a.timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, a.timeout)
-			defer cancel()
-		}
+		ctx, cancel := a.waiting(ctx)
+		defer cancel()
 		return f(ctx)
 	})
+}
+
+// waiting returns a context that ends with the timeout, if there is one.
+func (a *app) waiting(ctx context.Context) (context.Context, context.CancelFunc) {
+	if a.timeout > 0 {
+		return context.WithTimeout(ctx, a.timeout)
+	}
+	return ctx, func() {}
 }
 
 func (a *app) run(f func(context.Context) error) error {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/quorate/quorate/cmd/internal/cli"
 	"github.com/quorate/quorate/node/child"
@@ -35,58 +34,49 @@ func (a *app) put() *cobra.Command {
 		if _, err := client.CleanName(args[0]); err != nil {
 			return err
 		}
-		data, err := readInput(args[1:])
+		in, size, err := openContent(append(args, "-")[1])
 		if err != nil {
 			return err
 		}
-		return a.change(child.Request{Op: child.Put, Name: args[0], Data: data, Version: ifVersion()}, "wrote")
+		defer func() { _ = in.Close() }()
+		return a.transfer(func(ctx context.Context, c *client.Client) error {
+			content, err := upload(ctx, c, args[0], in, size)
+			if err != nil {
+				return err
+			}
+			ctx, cancel := a.waiting(ctx)
+			defer cancel()
+			return a.change(ctx, c, child.Request{Op: child.Commit, Name: args[0], Content: content, Version: ifVersion()}, "wrote")
+		})
 	}
 	return cmd
-}
-
-func readInput(file []string) ([]byte, error) {
-	in := os.Stdin
-	if len(file) > 0 && file[0] != "-" {
-		var err error
-		if in, err = os.Open(file[0]); err != nil {
-			return nil, err
-		}
-		defer func() { _ = in.Close() }()
-	} else if term.IsTerminal(int(in.Fd())) {
-		say("reading the content from the terminal; end it with Ctrl-D")
-	}
-	data, err := io.ReadAll(io.LimitReader(in, client.MaxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	return data, client.CheckSize(data)
 }
 
 func (a *app) rm() *cobra.Command {
 	cmd := &cobra.Command{Use: "rm NAME", Short: "Delete an object; its earlier versions stay readable", Args: cli.Args(1, 1)}
 	ifVersion := versionFlag(cmd, "if-version", "delete only if the object is at version `N`")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		return a.change(child.Request{Op: child.Remove, Name: args[0], Version: ifVersion()}, "deleted")
+		return a.withClient(func(ctx context.Context, c *client.Client) error {
+			return a.change(ctx, c, child.Request{Op: child.Remove, Name: args[0], Version: ifVersion()}, "deleted")
+		})
 	}
 	return cmd
 }
 
-func (a *app) change(request child.Request, did string) error {
-	return a.withClient(func(ctx context.Context, c *client.Client) error {
-		o, err := child.Do(ctx, c, request)
-		if err != nil {
-			return err
-		}
-		if !a.json {
-			say("%s %s, version %d", did, o.Name, o.Number)
-			return nil
-		}
-		type written struct {
-			Name    string `json:"name"`
-			Version uint64 `json:"version"`
-		}
-		return report(a, each(written{o.Name, o.Number}), "", nil)
-	})
+func (a *app) change(ctx context.Context, c *client.Client, request child.Request, did string) error {
+	o, err := child.Do(ctx, c, request)
+	if err != nil {
+		return err
+	}
+	if !a.json {
+		say("%s %s, version %d", did, o.Name, o.Number)
+		return nil
+	}
+	type written struct {
+		Name    string `json:"name"`
+		Version uint64 `json:"version"`
+	}
+	return report(a, each(written{o.Name, o.Number}), "", nil)
 }
 
 func (a *app) get() *cobra.Command {
@@ -95,28 +85,22 @@ func (a *app) get() *cobra.Command {
 	noLock := cmd.Flags().Bool("no-lock", false, "read the last committed version without waiting for a holder")
 	version := versionFlag(cmd, "version", "read version `N`")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		var o client.Object
-		err := a.withClient(func(ctx context.Context, c *client.Client) (err error) {
+		return a.transfer(func(ctx context.Context, c *client.Client) (err error) {
+			var o client.Object
+			waiting, cancel := a.waiting(ctx)
+			defer cancel()
 			if *noLock && version() == nil {
-				o, err = c.Get(ctx, args[0], client.NoLock())
+				o, err = c.Get(waiting, args[0], client.NoLock(), client.Unread())
 			} else {
-				o, err = child.Do(ctx, c, child.Request{Op: child.Get, Name: args[0], Version: version()})
+				o, err = child.Do(waiting, c, child.Request{Op: child.Locate, Name: args[0], Version: version()})
 			}
-			return err
+			if err != nil {
+				return err
+			}
+			return streamOutput(*output, func(w io.Writer) error { return download(ctx, c, o, w) })
 		})
-		if err != nil {
-			return err
-		}
-		return writeOutput(*output, o.Data)
 	}
 	return cmd
-}
-
-func writeOutput(path string, data []byte) error {
-	return streamOutput(path, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
 }
 
 // streamOutput has fill write to stdout, for a dash, or to a file that appears only if it succeeds.

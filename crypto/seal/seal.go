@@ -14,16 +14,16 @@ import (
 	"github.com/quorate/quorate/crypto/threshold"
 )
 
-// age adds a 16-byte tag to each 64 KiB chunk of plaintext.
+// age adds a tag to each block of plaintext.
 const (
-	chunkSize = 64 << 10
-	tagSize   = 16
+	BlockSize = 64 << 10
+	TagSize   = 16
 )
 
 // Seal encrypts plaintext under a fresh file key. It returns the body, and the
 // capsule that the body's header carries.
 func Seal(key *threshold.PublicKey, label, plaintext []byte) (body []byte, c *threshold.Capsule, err error) {
-	size := headerBound(len(label)) + len(plaintext) + (len(plaintext)/chunkSize+1)*tagSize
+	size := headerBound(len(label)) + len(plaintext) + (len(plaintext)/BlockSize+1)*TagSize
 	out := bytes.NewBuffer(make([]byte, 0, size))
 	to := &recipient{key: key, label: label}
 	w, err := age.Encrypt(out, to)

@@ -48,7 +48,7 @@ func sealRandom(t testing.TB, label []byte, size int) sealed {
 }
 
 func TestRoundTrip(t *testing.T) {
-	for _, size := range []int{0, 1, chunkSize - 1, chunkSize, chunkSize + 1, 1 << 20} {
+	for _, size := range []int{0, 1, BlockSize - 1, BlockSize, BlockSize + 1, 1 << 20} {
 		s := sealRandom(t, []byte("label"), size)
 		if got, err := Open(s.body, s.fileKey); err != nil || !bytes.Equal(got, s.plaintext) {
 			t.Errorf("%d bytes open to %d, %v", size, len(got), err)
@@ -66,7 +66,7 @@ func TestRoundTrip(t *testing.T) {
 func TestLabelSizes(t *testing.T) {
 	// 48 bytes fill a line of the stanza, so these meet every way it can end.
 	for size := threshold.MaxLabelSize - 48; size <= threshold.MaxLabelSize; size++ {
-		if header := len(sealRandom(t, make([]byte, size), 0).body) - tagSize; header > headerBound(size) {
+		if header := len(sealRandom(t, make([]byte, size), 0).body) - TagSize; header > headerBound(size) {
 			t.Errorf("label of %d bytes: header of %d, over the bound of %d", size, header, headerBound(size))
 		}
 	}
@@ -96,8 +96,8 @@ func TestOpenRefusesAnyChangeToASmallBody(t *testing.T) {
 }
 
 func TestOpenRefusesRearrangedChunks(t *testing.T) {
-	const stride = chunkSize + tagSize
-	s := sealRandom(t, nil, 3*chunkSize)
+	const stride = BlockSize + TagSize
+	s := sealRandom(t, nil, 3*BlockSize)
 	header, chunks := s.body[:len(s.body)-3*stride], s.body[len(s.body)-3*stride:]
 	a, b, c := chunks[:stride], chunks[stride:2*stride], chunks[2*stride:]
 	for name, parts := range map[string][][]byte{
@@ -106,7 +106,7 @@ func TestOpenRefusesRearrangedChunks(t *testing.T) {
 		"swapped":        {header, b, a, c},
 		"middle zeroed":  {header, a, make([]byte, stride), c},
 		"byte appended":  {header, a, b, c, {0}},
-		"tag appended":   {header, a, b, c, make([]byte, tagSize)},
+		"tag appended":   {header, a, b, c, make([]byte, TagSize)},
 	} {
 		if got, err := Open(bytes.Join(parts, nil), s.fileKey); err == nil || got != nil {
 			t.Errorf("%s: opened to %d bytes, %v", name, len(got), err)

@@ -10,7 +10,9 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/bulk"
 	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -51,8 +53,9 @@ type writes struct {
 	copies   map[string]*wire.Copy // by key
 	over     map[string]bool       // by key
 	usage    map[receipt.PublicKey]uint64
-	counted  bool     // usage has all that was stored before
-	blobs    [][]byte // to be appended from offset start on
+	counted  bool       // usage has all that was stored before
+	large    []store.Op // that index the copies with a bulk
+	blobs    [][]byte   // to be appended from offset start on
 	start    uint64
 	end      uint64
 	reserved int // roughly, the bytes of the objects
@@ -94,6 +97,7 @@ func (w *writes) ops() []store.Op {
 	for key, c := range w.copies {
 		ops = append(ops, store.Op{Key: []byte(key), Value: wire.Encode(c)})
 	}
+	ops = append(ops, w.large...)
 	for key := range w.over {
 		ops = append(ops, store.Op{Key: []byte(key)})
 	}
@@ -206,6 +210,9 @@ func (d *disk) AddCopy(name string, version *wire.Mark, record *wire.Signed, cap
 		w.blobs, w.end = append(w.blobs, capsule, body), w.end+uint64(len(capsule)+len(body))
 	}
 	w.copies[string(copyKey(name, version))] = c
+	if h := new(wire.Hist); len(body) > 0 && h.UnmarshalVTUnsafe(record.GetBody()) == nil && h.Bulk != nil {
+		w.large = append(w.large, bulk.Index(history.Record{Hist: h, Hash: history.HashOf(record)}))
+	}
 	return c
 }
 

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/quorate/quorate/node/client"
@@ -17,10 +18,24 @@ func Do(ctx context.Context, c *client.Client, r Request) (client.Object, error)
 	if r.Name, err = client.CleanName(r.Name); err != nil {
 		return client.Object{}, err
 	}
-	if e, ok := inherited.find(holderOf(c), r.Name); ok {
-		return e.do(ctx, r)
+	e, ok := inherited.find(holderOf(c), r.Name)
+	switch {
+	case !ok:
+		return r.apply(ctx, unheld{c, r.Name})
+	case r.Op == Get:
+		r.Op = Locate
+		o, err := e.do(ctx, r)
+		if err != nil {
+			return o, err
+		}
+		return c.Load(ctx, o)
+	case r.Op == Put && len(r.Data) > client.MaxSmall:
+		if r.Content, err = c.Upload(ctx, r.Name, bytes.NewReader(r.Data)); err != nil {
+			return client.Object{}, err
+		}
+		r.Op, r.Data = Commit, nil
 	}
-	return r.apply(ctx, unheld{c, r.Name})
+	return e.do(ctx, r)
 }
 
 func holderOf(c *client.Client) Holder { return Holder{User: c.ID(), Swarm: c.Swarm()} }

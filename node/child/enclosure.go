@@ -113,5 +113,5 @@ func (e enclosure) do(ctx context.Context, r Request) (client.Object, error) {
 	case answer.Failure != nil:
 		return client.Object{}, answer.Failure
 	}
-	return client.Object{Version: answer.Version, Data: answer.Data}, nil
+	return client.Object{Version: answer.Version, Data: answer.Data, Large: answer.Large}, nil
 }

@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/node/client"
+	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/fault"
 )
 
-// maxMessage leaves room for the largest object in base64.
-const maxMessage = 2 * client.MaxSize
+// maxMessage leaves room for the largest small object in base64. A large one never crosses
+// the socket: the child moves its content, and the holder only its record and its key.
+const maxMessage = 2 * client.MaxSmall
 
 // Op is what a [Request] does.
 type Op string
@@ -22,15 +24,19 @@ const (
 	Get    Op = "get"
 	Put    Op = "put"
 	Remove Op = "rm"
+	// Locate is a Get with [client.Unread], and Commit a Put of [Request.Content].
+	Locate Op = "locate"
+	Commit Op = "commit"
 	// probe asks only whether the hold is live.
 	probe Op = "probe"
 )
 
 // Request is an operation on one object, in a form that can cross the socket.
 type Request struct {
-	Op   Op     `json:"op"`
-	Name string `json:"name"`
-	Data []byte `json:"data,omitempty"`
+	Op      Op             `json:"op"`
+	Name    string         `json:"name"`
+	Data    []byte         `json:"data,omitempty"`
+	Content client.Content `json:"content,omitzero"`
 	// Version is the version to get, or the one that a put or rm must replace.
 	Version *uint64 `json:"version,omitempty"`
 }
@@ -47,6 +53,10 @@ func (r Request) apply(ctx context.Context, target objects) (object client.Objec
 	switch r.Op {
 	case Get:
 		object, err = target.Get(ctx, reads...)
+	case Locate:
+		object, err = target.Get(ctx, append(reads, client.Unread())...)
+	case Commit:
+		object.Number, err = target.Put(ctx, nil, append(writes, client.Uploaded(r.Content))...)
 	case Put:
 		object.Number, err = target.Put(ctx, r.Data, writes...)
 	case Remove:
@@ -67,6 +77,7 @@ type call struct {
 type reply struct {
 	Version client.Version `json:"version"`
 	Data    []byte         `json:"data,omitempty"`
+	Large   *caller.Large  `json:"large,omitempty"`
 	Failure *failure       `json:"failure,omitempty"`
 }
 

@@ -100,7 +100,7 @@ func (h held) handle(ctx context.Context, conn net.Conn) {
 	if ctx.Err() != nil {
 		return // the caller is gone, or learns from the silence that the hold has ended
 	}
-	answer := reply{Version: object.Version, Data: object.Data}
+	answer := reply{Version: object.Version, Data: object.Data, Large: object.Large}
 	if err != nil {
 		answer = reply{Failure: newFailure(err, err.Error())}
 	}

@@ -35,7 +35,7 @@ func TestLargestObjectCrossesTheSocket(t *testing.T) {
 	if info, err := os.Stat(filepath.Dir(s.socket)); err != nil || info.Mode().Perm() != 0o700 {
 		t.Fatalf("the socket's folder: %v, %v", info, err)
 	}
-	data := bytes.Repeat([]byte{0, 0xff}, client.MaxSize/2)
+	data := bytes.Repeat([]byte{0, 0xff}, client.MaxSmall/2)
 	if object, err := in[0].do(t.Context(), Request{Op: Put, Name: "a", Data: data}); err != nil || object.Number != 1 {
 		t.Fatalf("put: version %d, %v", object.Number, err)
 	}

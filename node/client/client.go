@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/bulk/remote"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
@@ -97,6 +98,7 @@ type Client struct {
 	sender  *journal.Sender
 	caller  *caller.Caller
 	memory  *memory
+	bulks   func() *remote.Nodes
 	links   [quorum.MaxNodes]atomic.Pointer[link] // replaced under extending
 	outbox  outbox
 	router  router
@@ -167,6 +169,7 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 	dialer.Recall(r.Notary(), h.Locations())
 	c.closing, c.stop = context.WithCancel(context.Background())
 	c.hungUp, c.hangUp = context.WithCancel(context.Background())
+	c.bulks = sync.OnceValue(c.newBulks)
 	c.shutDown = sync.OnceValue(c.close)
 	c.extending.Lock()
 	c.adopt(r)

@@ -39,7 +39,7 @@ func TestErrorsHaveTheirKinds(t *testing.T) {
 		is(t, op+" of a bad name", call(), client.ErrInvalid)
 	}
 	is(t, "a short lease", errOf(alice.Lock(ctx, name, client.Lease(time.Millisecond))), client.ErrInvalid)
-	is(t, "a large object", errOf(alice.Put(ctx, name, make([]byte, client.MaxSize+1))), client.ErrInvalid)
+	is(t, "too large an object", client.CheckLength(client.MaxSize+1), client.ErrInvalid)
 	is(t, "version zero", errOf(alice.Get(ctx, name, client.AtVersion(0))), client.ErrInvalid)
 	is(t, "Get of nothing", errOf(alice.Get(ctx, name)), client.ErrNotFound)
 	is(t, "Remove of nothing", errOf(alice.Remove(ctx, name)), client.ErrNotFound)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -170,7 +171,7 @@ func (h *Hold) Get(ctx context.Context, options ...ReadOption) (Object, error) {
 		o, err = h.inner.Read(which.Version)
 		return err
 	})
-	return h.client.object(o, err)
+	return h.client.object(ctx, which, o, err)
 }
 
 // Put is [Client.Put] under the hold, which must be exclusive.
@@ -183,12 +184,14 @@ func (h *Hold) Remove(ctx context.Context, options ...WriteOption) (uint64, erro
 	return h.write(ctx, change(caller.Change{Delete: true}, options))
 }
 
-func (h *Hold) write(ctx context.Context, change caller.Change) (version uint64, err error) {
-	err = h.inTurn(ctx, func() (err error) {
-		version, err = h.inner.Write(change)
-		return err
+func (h *Hold) write(ctx context.Context, change caller.Change) (uint64, error) {
+	return h.client.propose(ctx, change, func(r io.Reader) (Content, error) { return h.upload(ctx, r) }, func(change caller.Change) (version uint64, err error) {
+		err = h.inTurn(ctx, func() (err error) {
+			version, err = h.inner.Write(change)
+			return err
+		})
+		return version, err
 	})
-	return version, err
 }
 
 // Release gives the lock up, even if ctx has ended. It returns [ErrLockLost] if the

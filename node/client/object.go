@@ -2,20 +2,32 @@ package client
 
 import (
 	"context"
+	"io"
 	"iter"
 	"time"
 
+	"github.com/quorate/quorate/protocols/bulk"
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/names"
 )
 
-// MaxSize is the largest object, in bytes.
-const MaxSize = history.MaxSize
+// Sizes of objects, in bytes.
+const (
+	// MaxSize is the largest object.
+	MaxSize = bulk.MaxSize
+	// MaxSmall is the largest that every node stores whole. A larger one is streamed.
+	MaxSmall = history.MaxSize
+	// MaxInMemory is the largest that a Get returns. See [Client.GetReader] for others.
+	MaxInMemory = 1 << 30
+)
 
 // CheckSize says whether data is too large for an object.
-func CheckSize(data []byte) error { return history.CheckSize(data) }
+func CheckSize(data []byte) error { return CheckLength(int64(len(data))) }
+
+// CheckLength says whether that many bytes are too many for an object.
+func CheckLength(length int64) error { return bulk.CheckSize(length) }
 
 // CleanName returns the one accepted spelling of a name, or says what is wrong
 // with it. Every method cleans the names that it is given.
@@ -39,6 +51,8 @@ type Version struct {
 type Object struct {
 	Version
 	Data []byte
+	// Large is set in the place of Data only after [Unread]. It has the version's key.
+	Large *caller.Large `json:",omitempty"`
 }
 
 func (c *Client) version(r history.Record) Version {
@@ -48,11 +62,15 @@ func (c *Client) version(r history.Record) Version {
 	}
 }
 
-func (c *Client) object(o caller.Object, err error) (Object, error) {
+func (c *Client) object(ctx context.Context, which caller.Selector, read caller.Object, err error) (Object, error) {
 	if err != nil {
 		return Object{}, err
 	}
-	return Object{c.version(o.Record), o.Data}, nil
+	o := Object{c.version(read.Record), read.Data, read.Large}
+	if which.Unread {
+		return o, nil
+	}
+	return c.Load(ctx, o)
 }
 
 // ReadOption changes what a Get returns.
@@ -124,7 +142,8 @@ func (c *Client) Get(ctx context.Context, name string, options ...ReadOption) (O
 	if err != nil {
 		return Object{}, err
 	}
-	return c.object(run(ctx, c, name, func(p *port, name string) (caller.Object, error) { return c.on(name).Read(p, name, which) }))
+	o, err := run(ctx, c, name, func(p *port, name string) (caller.Object, error) { return c.on(name).Read(p, name, which) })
+	return c.object(ctx, which, o, err)
 }
 
 // Put stores data as the object's next version, and returns its number. By then it
@@ -141,7 +160,9 @@ func (c *Client) Remove(ctx context.Context, name string, options ...WriteOption
 }
 
 func (c *Client) write(ctx context.Context, name string, change caller.Change) (uint64, error) {
-	return run(ctx, c, name, func(p *port, name string) (uint64, error) { return c.on(name).Write(p, name, change) })
+	return c.propose(ctx, change, func(r io.Reader) (Content, error) { return c.Upload(ctx, name, r) }, func(change caller.Change) (uint64, error) {
+		return run(ctx, c, name, func(p *port, name string) (uint64, error) { return c.on(name).Write(p, name, change) })
+	})
 }
 
 // History returns every version of an object, oldest first.

@@ -52,6 +52,7 @@ const (
 	EventsProtocol   protocol.ID = "/quorate/events/1"
 	ComputeProtocol  protocol.ID = "/quorate/compute/1"
 	ModuleProtocol   protocol.ID = "/quorate/module/1"
+	BulkProtocol     protocol.ID = "/quorate/bulk/1"
 	AttestProtocol   protocol.ID = "/quorate/attest/1"
 )
 

@@ -3,6 +3,7 @@ package access
 import (
 	"errors"
 
+	"github.com/quorate/quorate/protocols/bulk"
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/lock"
@@ -81,7 +82,7 @@ func (c *Core) store(p *lock.Party, s *wire.Store, extra *wire.Extra) error {
 			if mark, err := history.Endorsed(c.Checker, p.Name, endorsement); err != nil || !mark.Same(s.Mark) {
 				return errors.New("no quorum endorsed that version under this fence")
 			}
-		} else if o, err = c.checkNew(p, o, v, extra.Certificate); err != nil {
+		} else if o, err = c.checkNew(p, o, v, extra); err != nil {
 			return err
 		} else if err := c.checkQuota(p.Name, v); err != nil {
 			return err
@@ -117,8 +118,8 @@ func parseVersion(name string, mark *wire.Mark, signed *wire.Signed, body []byte
 
 // checkNew checks a version that its author proposes for the first time. It
 // returns the object with the certificate of the version before.
-func (c *Core) checkNew(p *lock.Party, o *wire.Object, v version, certificate []byte) (*wire.Object, error) {
-	r := v.record
+func (c *Core) checkNew(p *lock.Party, o *wire.Object, v version, extra *wire.Extra) (*wire.Object, error) {
+	r, certificate := v.record, extra.Certificate
 	switch {
 	case r.Hist == nil || r.Fence != v.mark.Fence || r.Epoch > uint64(c.Roster.Epoch()):
 		return nil, errors.New("the record was not made under this hold")
@@ -126,6 +127,8 @@ func (c *Core) checkNew(p *lock.Party, o *wire.Object, v version, certificate []
 		return nil, errAction
 	case r.AuthorKey() != p.Key || !r.Authentic(c.Roster.Notary()):
 		return nil, errors.New("the record is not signed by this user")
+	case r.Bulk != nil && !bulk.RefOf(r.Hist).Vouched(c.Roster, extra.BulkReceipts, c.now.Wall):
+		return nil, errors.New("no quorum of the present members has vouched for the content")
 	case v.before.SameVersion(o.GetCommitted()):
 		return o, nil
 	}

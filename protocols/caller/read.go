@@ -15,12 +15,15 @@ import (
 type Object struct {
 	Record history.Record
 	Data   []byte
+	Large  *Large // in the place of Data
 }
 
 // Selector says which version to read. The zero value is the head, under a lock.
 type Selector struct {
 	Version uint64
 	NoLock  bool
+	// Unread is for the caller, who is to leave the content of a large version where it is.
+	Unread bool
 }
 
 // Read returns a version of an object.

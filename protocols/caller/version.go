@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/crypto/seal"
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/bulk"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -153,11 +154,14 @@ func (v *version) open(c *call) (Object, error) {
 	if err != nil {
 		return Object{}, err
 	}
+	if v.record.Bulk != nil {
+		return Object{Record: v.record, Large: &Large{Head: v.sealed.Body, Ref: bulk.RefOf(v.record.Hist).BulkRef, Key: key}}, nil
+	}
 	data, err := seal.Open(v.sealed.Body, key)
 	if err != nil {
 		return Object{}, fault.New(fault.ErrCorrupt, "version %d of %q does not decrypt, so its author wrote it wrongly: %v", v.mark.Version, c.name, err)
 	}
-	return Object{v.record, data}, nil
+	return Object{Record: v.record, Data: data}, nil
 }
 
 func when(done bool) progress {

@@ -14,6 +14,7 @@ import (
 // Change is a new version of an object.
 type Change struct {
 	Data   []byte
+	Large  *Large // in the place of Data
 	Delete bool
 	// IfVersion, if set, is the version that the object must have. Zero means that
 	// it must not exist.
@@ -27,7 +28,17 @@ func (ch Change) action() wire.Action {
 	return wire.Action_WRITE
 }
 
+func (ch Change) size() uint64 {
+	if ch.Large != nil {
+		return ch.Large.Ref.GetSize()
+	}
+	return uint64(len(ch.Data))
+}
+
 func (ch Change) seal(c *call) (history.Sealed, error) {
+	if ch.Large != nil {
+		return ch.Large.seal(c)
+	}
 	if err := history.CheckSize(ch.Data); err != nil || ch.Delete {
 		return history.Sealed{}, err
 	}
@@ -71,20 +82,27 @@ func (h *Hold) write(change Change, sealed history.Sealed) (uint64, error) {
 		return 0, err
 	}
 	if !change.Delete {
-		if err := h.checkQuota(uint64(len(change.Data))); err != nil {
+		if err := h.checkQuota(change.size()); err != nil {
 			return 0, err
 		}
 	}
 	r := c.port.Roster()
 	hist := &wire.Hist{
 		Name: c.name, Version: h.head.Mark.GetVersion() + 1, Fence: h.Fence(), Prev: h.head.Mark.GetHash(),
-		Size: uint64(len(change.Data)), Epoch: uint64(r.Epoch()), Clock: c.Outlook.vector(c.quorums), Time: c.port.Now().Wall,
+		Size: change.size(), Epoch: uint64(r.Epoch()), Clock: c.Outlook.vector(c.quorums), Time: c.port.Now().Wall,
 	}
 	hist.Body, hist.Capsule = sealed.Digests()
+	p := &proposal{action: change.action(), certificate: h.head.Certificate()}
+	if change.Large != nil {
+		if err := change.Large.describe(c, hist); err != nil {
+			return 0, err
+		}
+		p.receipts = change.Large.Receipts
+	}
 	record := history.Sign(r.Notary(), c.Key, hist)
-	v := &version{mark: record.Mark(), record: record, sealed: sealed}
+	p.version = &version{mark: record.Mark(), record: record, sealed: sealed}
 	usage := h.usage.with(record) // now, since a renewal may count it before the commit ends
-	err := h.commit(&proposal{action: change.action(), version: v, certificate: h.head.Certificate()})
+	err := h.commit(p)
 	switch {
 	case err == nil:
 		h.usage = usage
@@ -121,8 +139,9 @@ func (h *Hold) check(change Change) error {
 type proposal struct {
 	action      wire.Action
 	version     *version
-	certificate []byte // of the version before a new one
-	endorsement []byte // of an old one
+	certificate []byte         // of the version before a new one
+	endorsement []byte         // of an old one
+	receipts    []*wire.Signed // for the bulk of a new one
 }
 
 // settle proposes the highest head, of which v is the whole, under the hold's fence.
@@ -152,7 +171,7 @@ func (h *Hold) commit(p *proposal) error {
 	m := c.message(p.action)
 	m.Kind = &wire.Message_Store{Store: &wire.Store{Hold: h.attempt.ID(), Mark: v.mark, Record: v.record.Signed}}
 	receipts, stored, err := h.vote(m, v.mark, (*wire.Reply).GetStored, func(g *wire.Grant) *wire.Extra {
-		extra := &wire.Extra{Certificate: p.certificate, Endorsement: p.endorsement}
+		extra := &wire.Extra{Certificate: p.certificate, Endorsement: p.endorsement, BulkReceipts: p.receipts}
 		if !g.Head.SameVersion(v.mark) {
 			extra.Body = v.sealed.Body
 		}

@@ -12,10 +12,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/crypto/seal"
 	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/protocols/bulk"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -24,7 +26,9 @@ import (
 const (
 	// Format is the version of the HIST record.
 	Format = 1
-	// MaxSize is the largest object, in bytes of plaintext.
+	// LargeFormat is that of a record with a bulk, which earlier releases must refuse.
+	LargeFormat = 2
+	// MaxSize is the largest object that travels with its record, in bytes of plaintext.
 	MaxSize = 1 << 20
 
 	maxRecord   = 4 << 10
@@ -46,10 +50,17 @@ type Record struct {
 // Sign completes a record as its author.
 func Sign(notary receipt.Notary, author receipt.Key, h *wire.Hist) Record {
 	key := author.Public()
-	h.Format, h.Author = Format, key[:]
+	h.Format, h.Author = formatOf(h), key[:]
 	signed := &wire.Signed{Body: wire.Encode(h)}
 	signed.Signature = notary.Sign(author, recordPurpose, signed.Body)
 	return Record{Hist: h, Signed: signed, Hash: HashOf(signed)}
+}
+
+func formatOf(h *wire.Hist) uint32 {
+	if h.Bulk != nil {
+		return LargeFormat
+	}
+	return Format
 }
 
 // HashOf returns the hash by which marks and later records name a record.
@@ -64,8 +75,11 @@ func Parse(name string, signed *wire.Signed) (Record, error) {
 	if signed.SizeVT() > maxRecord || h.UnmarshalVT(signed.GetBody()) != nil || len(h.Author) != len(receipt.PublicKey{}) {
 		return Record{}, errors.New("the record is malformed")
 	}
-	if h.Format != Format {
-		return Record{}, fmt.Errorf("the record has format %d, and this release reads format %d", h.Format, Format)
+	if h.Format != formatOf(h) {
+		return Record{}, fmt.Errorf("the record has format %d, and this release reads format %d", h.Format, formatOf(h))
+	}
+	if h.Bulk != nil && (h.Deleted() || bulk.RefOf(h).Check(true) != nil) {
+		return Record{}, errors.New("the record is malformed")
 	}
 	if h.Name != name || h.Version == 0 || (h.Version == 1) != (len(h.Prev) == 0) {
 		return Record{}, errors.New("the record is not a version of this object")
@@ -107,7 +121,7 @@ type Sealed struct {
 // CheckSize refuses plaintext over [MaxSize].
 func CheckSize(plaintext []byte) error {
 	if len(plaintext) > MaxSize {
-		return fault.New(fault.ErrInvalid, "the object is larger than the limit of %d bytes (1 MiB); nothing was written", MaxSize)
+		return fault.New(fault.ErrInvalid, "content of more than %d bytes must be uploaded before its record; nothing was written", MaxSize)
 	}
 	return nil
 }
@@ -117,6 +131,13 @@ func CheckSize(plaintext []byte) error {
 func Seal(r *roster.Roster, name string, plaintext []byte) (Sealed, error) {
 	body, capsule, err := seal.Seal(r.Key(), Label(r, wire.Label_OBJECT, name, nil), plaintext)
 	return Sealed{body, capsule}, err
+}
+
+// SealStream is [Seal] for a large version. The body is only the head of the age file, and
+// the payload becomes the bulk.
+func SealStream(r *roster.Roster, name string, plaintext io.Reader) (s Sealed, payload io.Reader, err error) {
+	s.Body, s.Capsule, payload, err = seal.Stream(r.Key(), Label(r, wire.Label_OBJECT, name, nil), plaintext)
+	return s, payload, err
 }
 
 // Digests returns what a record says of the body and of its capsule.
@@ -137,7 +158,11 @@ func CapsuleDigest(capsule []byte) []byte {
 // Match checks that body is the one that the record was signed over.
 func (r Record) Match(body []byte) (Sealed, error) {
 	var s Sealed
-	if r.Size > MaxSize || uint64(len(body)) > r.Size+maxOverhead {
+	inline := r.Size
+	if r.Bulk != nil {
+		inline = 0
+	}
+	if inline > MaxSize || uint64(len(body)) > inline+maxOverhead {
 		return s, fmt.Errorf("the object is over the limit of %d bytes", MaxSize)
 	}
 	if len(body) > 0 {

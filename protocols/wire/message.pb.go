@@ -2049,6 +2049,7 @@ type Extra struct {
 	Listing       []*Listed              `protobuf:"bytes,10,rep,name=listing,proto3" json:"listing,omitempty"`
 	Grant         uint64                 `protobuf:"varint,11,opt,name=grant,proto3" json:"grant,omitempty"` // serial of the grant that a Store or Endorse runs under
 	Queue         []*Queued              `protobuf:"bytes,12,rep,name=queue,proto3" json:"queue,omitempty"`
+	BulkReceipts  []*Signed              `protobuf:"bytes,13,rep,name=bulk_receipts,json=bulkReceipts,proto3" json:"bulk_receipts,omitempty"` // with the Store of a new large version
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2170,6 +2171,13 @@ func (x *Extra) GetGrant() uint64 {
 func (x *Extra) GetQueue() []*Queued {
 	if x != nil {
 		return x.Queue
+	}
+	return nil
+}
+
+func (x *Extra) GetBulkReceipts() []*Signed {
+	if x != nil {
+		return x.BulkReceipts
 	}
 	return nil
 }
@@ -2619,7 +2627,7 @@ const file_message_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x18\n" +
 	"\acapsule\x18\x02 \x01(\fR\acapsule\x12\x16\n" +
 	"\x06digest\x18\x03 \x01(\fR\x06digest\x12\x18\n" +
-	"\asharing\x18\x04 \x01(\x04R\asharing\"\xbc\x03\n" +
+	"\asharing\x18\x04 \x01(\x04R\asharing\"\xf5\x03\n" +
 	"\x05Extra\x12\x16\n" +
 	"\x06stored\x18\x1e \x01(\x04R\x06stored\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x18\n" +
@@ -2634,7 +2642,8 @@ const file_message_proto_rawDesc = "" +
 	"\alisting\x18\n" +
 	" \x03(\v2\x12.quorate.v1.ListedR\alisting\x12\x14\n" +
 	"\x05grant\x18\v \x01(\x04R\x05grant\x12(\n" +
-	"\x05queue\x18\f \x03(\v2\x12.quorate.v1.QueuedR\x05queue\"n\n" +
+	"\x05queue\x18\f \x03(\v2\x12.quorate.v1.QueuedR\x05queue\x127\n" +
+	"\rbulk_receipts\x18\r \x03(\v2\x12.quorate.v1.SignedR\fbulkReceipts\"n\n" +
 	"\x06Listed\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04head\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04head\x12*\n" +
@@ -2772,15 +2781,16 @@ var file_message_proto_depIdxs = []int32{
 	31, // 36: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
 	26, // 37: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
 	27, // 38: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
-	30, // 39: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
-	31, // 40: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
-	8,  // 41: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
-	29, // 42: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	31, // 39: quorate.v1.Extra.bulk_receipts:type_name -> quorate.v1.Signed
+	30, // 40: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
+	31, // 41: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
+	8,  // 42: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
+	29, // 43: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_message_proto_init() }

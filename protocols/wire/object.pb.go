@@ -70,7 +70,7 @@ func (x Label_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Label_Kind.Descriptor instead.
 func (Label_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{4, 0}
+	return file_object_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // Hist is one version of an object, signed by its author.
@@ -88,6 +88,7 @@ type Hist struct {
 	Clock         []uint64               `protobuf:"varint,10,rep,packed,name=clock,proto3" json:"clock,omitempty"` // the author's vector clock
 	Author        []byte                 `protobuf:"bytes,11,opt,name=author,proto3" json:"author,omitempty"`
 	Time          int64                  `protobuf:"varint,12,opt,name=time,proto3" json:"time,omitempty"` // the author's wall clock, in Unix microseconds
+	Bulk          *Bulk                  `protobuf:"bytes,13,opt,name=bulk,proto3" json:"bulk,omitempty"`  // of a large version, whose body is then only the head of its age file
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +207,66 @@ func (x *Hist) GetTime() int64 {
 	return 0
 }
 
+func (x *Hist) GetBulk() *Bulk {
+	if x != nil {
+		return x.Bulk
+	}
+	return nil
+}
+
+// Bulk vouches for the payload of a large version's age file.
+type Bulk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Root          []byte                 `protobuf:"bytes,1,opt,name=root,proto3" json:"root,omitempty"`      // of the Merkle tree over its chunks
+	Bucket        uint64                 `protobuf:"varint,2,opt,name=bucket,proto3" json:"bucket,omitempty"` // the epoch at which its bucket was chosen; zero if it is on the nodes
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bulk) Reset() {
+	*x = Bulk{}
+	mi := &file_object_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bulk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bulk) ProtoMessage() {}
+
+func (x *Bulk) ProtoReflect() protoreflect.Message {
+	mi := &file_object_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bulk.ProtoReflect.Descriptor instead.
+func (*Bulk) Descriptor() ([]byte, []int) {
+	return file_object_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Bulk) GetRoot() []byte {
+	if x != nil {
+		return x.Root
+	}
+	return nil
+}
+
+func (x *Bulk) GetBucket() uint64 {
+	if x != nil {
+		return x.Bucket
+	}
+	return 0
+}
+
 // Mark names a version and the fence that it was stored under. Version zero
 // stands for "nothing was ever written".
 type Mark struct {
@@ -219,7 +280,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_object_proto_msgTypes[1]
+	mi := &file_object_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -231,7 +292,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[1]
+	mi := &file_object_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -244,7 +305,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{1}
+	return file_object_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Mark) GetVersion() uint64 {
@@ -279,7 +340,7 @@ type Certificate struct {
 
 func (x *Certificate) Reset() {
 	*x = Certificate{}
-	mi := &file_object_proto_msgTypes[2]
+	mi := &file_object_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -291,7 +352,7 @@ func (x *Certificate) String() string {
 func (*Certificate) ProtoMessage() {}
 
 func (x *Certificate) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[2]
+	mi := &file_object_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -304,7 +365,7 @@ func (x *Certificate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Certificate.ProtoReflect.Descriptor instead.
 func (*Certificate) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{2}
+	return file_object_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Certificate) GetMark() *Mark {
@@ -333,7 +394,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_object_proto_msgTypes[3]
+	mi := &file_object_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +406,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[3]
+	mi := &file_object_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +419,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{3}
+	return file_object_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Evidence) GetRecord() *Signed {
@@ -396,7 +457,7 @@ type Label struct {
 
 func (x *Label) Reset() {
 	*x = Label{}
-	mi := &file_object_proto_msgTypes[4]
+	mi := &file_object_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +469,7 @@ func (x *Label) String() string {
 func (*Label) ProtoMessage() {}
 
 func (x *Label) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[4]
+	mi := &file_object_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +482,7 @@ func (x *Label) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Label.ProtoReflect.Descriptor instead.
 func (*Label) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{4}
+	return file_object_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Label) GetSwarm() []byte {
@@ -473,7 +534,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_object_proto_msgTypes[5]
+	mi := &file_object_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +546,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[5]
+	mi := &file_object_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +559,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{5}
+	return file_object_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Object) GetHead() *Mark {
@@ -550,7 +611,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_object_proto_msgTypes[6]
+	mi := &file_object_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +623,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[6]
+	mi := &file_object_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +636,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{6}
+	return file_object_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Copy) GetRecord() *Signed {
@@ -611,7 +672,7 @@ var File_object_proto protoreflect.FileDescriptor
 const file_object_proto_rawDesc = "" +
 	"\n" +
 	"\fobject.proto\x12\n" +
-	"quorate.v1\x1a\rreceipt.proto\"\x90\x02\n" +
+	"quorate.v1\x1a\rreceipt.proto\"\xb6\x02\n" +
 	"\x04Hist\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -625,7 +686,11 @@ const file_object_proto_rawDesc = "" +
 	"\x05clock\x18\n" +
 	" \x03(\x04R\x05clock\x12\x16\n" +
 	"\x06author\x18\v \x01(\fR\x06author\x12\x12\n" +
-	"\x04time\x18\f \x01(\x03R\x04time\"J\n" +
+	"\x04time\x18\f \x01(\x03R\x04time\x12$\n" +
+	"\x04bulk\x18\r \x01(\v2\x10.quorate.v1.BulkR\x04bulk\"2\n" +
+	"\x04Bulk\x12\x12\n" +
+	"\x04root\x18\x01 \x01(\fR\x04root\x12\x16\n" +
+	"\x06bucket\x18\x02 \x01(\x04R\x06bucket\"J\n" +
 	"\x04Mark\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\fR\x04hash\x12\x14\n" +
@@ -674,33 +739,35 @@ func file_object_proto_rawDescGZIP() []byte {
 }
 
 var file_object_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_object_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_object_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_object_proto_goTypes = []any{
 	(Label_Kind)(0),     // 0: quorate.v1.Label.Kind
 	(*Hist)(nil),        // 1: quorate.v1.Hist
-	(*Mark)(nil),        // 2: quorate.v1.Mark
-	(*Certificate)(nil), // 3: quorate.v1.Certificate
-	(*Evidence)(nil),    // 4: quorate.v1.Evidence
-	(*Label)(nil),       // 5: quorate.v1.Label
-	(*Object)(nil),      // 6: quorate.v1.Object
-	(*Copy)(nil),        // 7: quorate.v1.Copy
-	(*Receipt)(nil),     // 8: quorate.v1.Receipt
-	(*Signed)(nil),      // 9: quorate.v1.Signed
+	(*Bulk)(nil),        // 2: quorate.v1.Bulk
+	(*Mark)(nil),        // 3: quorate.v1.Mark
+	(*Certificate)(nil), // 4: quorate.v1.Certificate
+	(*Evidence)(nil),    // 5: quorate.v1.Evidence
+	(*Label)(nil),       // 6: quorate.v1.Label
+	(*Object)(nil),      // 7: quorate.v1.Object
+	(*Copy)(nil),        // 8: quorate.v1.Copy
+	(*Receipt)(nil),     // 9: quorate.v1.Receipt
+	(*Signed)(nil),      // 10: quorate.v1.Signed
 }
 var file_object_proto_depIdxs = []int32{
-	2, // 0: quorate.v1.Certificate.mark:type_name -> quorate.v1.Mark
-	8, // 1: quorate.v1.Certificate.receipts:type_name -> quorate.v1.Receipt
-	9, // 2: quorate.v1.Evidence.record:type_name -> quorate.v1.Signed
-	0, // 3: quorate.v1.Label.kind:type_name -> quorate.v1.Label.Kind
-	2, // 4: quorate.v1.Object.head:type_name -> quorate.v1.Mark
-	7, // 5: quorate.v1.Object.copy:type_name -> quorate.v1.Copy
-	2, // 6: quorate.v1.Object.committed:type_name -> quorate.v1.Mark
-	9, // 7: quorate.v1.Copy.record:type_name -> quorate.v1.Signed
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: quorate.v1.Hist.bulk:type_name -> quorate.v1.Bulk
+	3,  // 1: quorate.v1.Certificate.mark:type_name -> quorate.v1.Mark
+	9,  // 2: quorate.v1.Certificate.receipts:type_name -> quorate.v1.Receipt
+	10, // 3: quorate.v1.Evidence.record:type_name -> quorate.v1.Signed
+	0,  // 4: quorate.v1.Label.kind:type_name -> quorate.v1.Label.Kind
+	3,  // 5: quorate.v1.Object.head:type_name -> quorate.v1.Mark
+	8,  // 6: quorate.v1.Object.copy:type_name -> quorate.v1.Copy
+	3,  // 7: quorate.v1.Object.committed:type_name -> quorate.v1.Mark
+	10, // 8: quorate.v1.Copy.record:type_name -> quorate.v1.Signed
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_object_proto_init() }
@@ -715,7 +782,7 @@ func file_object_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_object_proto_rawDesc), len(file_object_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -14,13 +14,13 @@ import (
 	"time"
 )
 
-func TestAnyBytesUpToOneMiBComeBackAndMoreIsRefused(t *testing.T) {
+func TestAnyBytesComeBackOnBothSidesOfOneMiB(t *testing.T) {
 	t.Parallel()
 	s := up(t)
 	noise := make([]byte, 1<<20+1)
 	rand.Read(noise)
 	for name, value := range map[string]string{
-		"empty": "", "newline": "\n", "binary": "\x00\xff\r\n\x1b[2J\x00", "minus-one": string(noise[:1<<20-1]), "exactly": string(noise[:1<<20]),
+		"empty": "", "newline": "\n", "binary": "\x00\xff\r\n\x1b[2J\x00", "minus-one": string(noise[:1<<20-1]), "exactly": string(noise[:1<<20]), "plus-one": string(noise),
 	} {
 		s.alice.put(name, value)
 		s.bob.gets(name, value)
@@ -31,8 +31,10 @@ func TestAnyBytesUpToOneMiBComeBackAndMoreIsRefused(t *testing.T) {
 			t.Errorf("%s has size %d, want %d", name, size, len(value))
 		}
 	}
-	s.alice.piping(string(noise)).fails(2, "put", "plus-one").says("1 MiB", "nothing was written")
-	s.bob.fails(66, "get", "plus-one")
+	sparse := saved(t, "")
+	check(t, os.Truncate(sparse, 1<<40+1))
+	s.alice.fails(2, "put", "too-large", sparse).says("1 TiB", "nothing was written")
+	s.bob.fails(66, "get", "too-large")
 }
 
 func TestVersionsCountOnThroughADeletion(t *testing.T) {

@@ -1,0 +1,240 @@
+// Package bulk is a node's part in large objects. It keeps the node's fragment of each
+// in a file, serves and vouches for it, rebuilds it from the other nodes, and collects
+// what no record names.
+package bulk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/bulk/remote"
+	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/keeper"
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/bulk"
+	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/names"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
+)
+
+const (
+	patience = 10 * time.Second
+	// rosterPatience is how long a request waits for the roster that it was made under.
+	rosterPatience = 2 * time.Second
+	// maxDoubts is how many fragments may wait to be checked. Further hints are dropped.
+	maxDoubts = 64
+)
+
+// Config is what a service needs.
+type Config struct {
+	Self   quorum.Node
+	Key    receipt.Key
+	Dir    string
+	Store  *store.Store
+	Keeper *keeper.Keeper
+	Dialer *swarm.Dialer
+	// Problem says why the node must answer nobody, if it must.
+	Problem func() string
+	// Flush returns once every record that the node has taken is in the store.
+	Flush func(context.Context) error
+	Log   *slog.Logger
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	Config
+	ctx    context.Context // ends when the node stops
+	peers  *remote.Nodes
+	doubts chan bulk.Ref // never closed
+
+	rebuilding sync.Mutex // held through a rebuild
+	removing   sync.Mutex // held between a look at a bulk's records or age, and what depends on it
+}
+
+// Open returns a service, which works until ctx ends and which the caller must then run.
+func Open(ctx context.Context, config Config) (*Service, error) {
+	s := &Service{Config: config, ctx: ctx, doubts: make(chan bulk.Ref, maxDoubts)}
+	s.peers = remote.New(remote.Config{Dialer: s.Dialer, Roster: s.Keeper.Roster, Patience: patience, Self: s.Self, Local: s.readLocal})
+	return s, s.openFolder()
+}
+
+// asker is the other end of a stream: a user, or else a member.
+type asker struct {
+	key    receipt.PublicKey
+	member bool
+}
+
+// Serve handles one stream, whose connection has that key.
+func (s *Service) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
+	defer stream.Bind(s.ctx)()
+	var request wire.BulkRequest
+	stream.Within(patience)
+	if stream.Receive(&request, remote.MaxMessage) != nil {
+		return
+	}
+	answer, err := s.serve(stream, connection, &request)
+	if err != nil {
+		answer = &wire.BulkAnswer{Failure: wire.BulkAnswer_REFUSED, Detail: fmt.Sprintf("%.1000s", err)}
+		if errors.Is(err, remote.ErrLacking) {
+			answer.Failure = wire.BulkAnswer_LACKING
+		} else if errors.Is(err, fault.ErrDenied) {
+			answer.Failure = wire.BulkAnswer_DENIED
+		}
+	}
+	if answer != nil {
+		_ = stream.Send(answer) // the stream may be what failed
+	}
+}
+
+// serve returns the last answer, unless it has sent that itself.
+func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, request *wire.BulkRequest) (_ *wire.BulkAnswer, err error) {
+	ctx, cancel := context.WithTimeout(s.ctx, rosterPatience)
+	defer cancel()
+	r := s.Keeper.Await(ctx, func(r *roster.Roster) bool { return uint64(r.Epoch()) >= request.Epoch })
+	a := asker{connection, request.Hello == nil}
+	if !a.member {
+		if a.key, err = journal.CheckHello(r.Notary(), request.Hello, connection); err != nil {
+			return nil, err
+		}
+	}
+	if uint64(r.Epoch()) < request.Epoch {
+		return nil, errors.New("its roster is behind")
+	}
+	if err := s.admit(a, request); err != nil {
+		return nil, err
+	}
+	ref := bulk.Ref{BulkRef: request.Ref}
+	switch kind := request.Kind.(type) {
+	case *wire.BulkRequest_Survey:
+		return s.survey(kind.Survey)
+	case *wire.BulkRequest_Upload:
+		return new(wire.BulkAnswer), s.receive(stream, ref, bulk.Code(kind.Upload), func() error { return s.admit(a, request) })
+	case *wire.BulkRequest_Read:
+		return nil, s.read(stream, ref, kind.Read)
+	case *wire.BulkRequest_Vouch:
+		return s.vouch(r, ref)
+	case *wire.BulkRequest_Discard:
+		return new(wire.BulkAnswer), s.discard(ref)
+	case *wire.BulkRequest_Mend:
+		select {
+		case s.doubts <- ref:
+		default:
+		}
+		return new(wire.BulkAnswer), nil
+	}
+	return nil, errors.New("it does not know that request: upgrade it")
+}
+
+// admit says why a request may not go on, if it may not. Ciphertext is open to members,
+// admins, and whoever may see a small body of the name. Only its author makes a bulk,
+// but an admin may bring one back.
+func (s *Service) admit(a asker, request *wire.BulkRequest) error {
+	r, ref := s.Keeper.Roster(), bulk.Ref{BulkRef: request.Ref}
+	right, makes, whole := access.RightsFor(wire.Action_SETTLE), true, true
+	switch request.Kind.(type) {
+	case *wire.BulkRequest_Upload, *wire.BulkRequest_Discard:
+		right, whole = roster.Write, false
+	case *wire.BulkRequest_Vouch:
+		right = roster.Write
+	default:
+		makes = false
+	}
+	_, serving := r.Serving(a.key)
+	_, surveys := request.Kind.(*wire.BulkRequest_Survey)
+	switch user := r.User(a.key); {
+	case a.member && (!serving || makes), surveys && !a.member:
+		return errors.New("the asker may not ask that")
+	case surveys:
+	case ref.Check(whole) != nil || !names.Valid(ref.Name):
+		return errors.New("the request is malformed")
+	case a.member, r.IsAdmin(a.key):
+	case !user.May(right, ref.Name, clock.Now().Wall), makes && string(ref.Author) != string(a.key[:]):
+		return user.Denial(right&-right, ref.Name)
+	}
+	if problem := s.Problem(); problem != "" {
+		return errors.New(problem)
+	}
+	return nil
+}
+
+// read sends an answer and then a part. A fragment is left to its reader to verify.
+func (s *Service) read(stream *swarm.Stream, ref bulk.Ref, wanted *wire.BulkPart) error {
+	part := bulk.Part{Kind: wanted.GetKind(), Index: int(wanted.GetIndex())}
+	if ref.PartSize(part) == 0 {
+		return errors.New("the object has no such part")
+	}
+	f, err := s.openFor(ref, part, bulk.Code(wanted.GetCode()))
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	if stream.Send(&wire.BulkAnswer{Cover: uint64(f.Cover)}) == nil {
+		buffer := buffers.Get().(*buffer)
+		defer buffers.Put(buffer)
+		_, _ = io.CopyBuffer(stream, f.Section(part), buffer[:]) // the reader sees that it is short
+	}
+	return nil
+}
+
+func (s *Service) readLocal(ref bulk.Ref, part bulk.Part, code bulk.Code) (bulk.Piece, error) {
+	piece := bulk.Piece{Node: s.Self}
+	f, err := s.openFor(ref, part, code)
+	if err != nil {
+		return piece, err
+	}
+	defer f.close()
+	piece.Cover = f.Cover
+	piece.Data, err = f.Read(part)
+	return piece, err
+}
+
+// vouch also renews the time for which the bulk is kept without a record.
+func (s *Service) vouch(r *roster.Roster, ref bulk.Ref) (*wire.BulkAnswer, error) {
+	s.removing.Lock()
+	defer s.removing.Unlock()
+	var codes uint64
+	for _, layout := range s.layouts(r) {
+		if s.has(ref, layout.Code) && touch(s.path(ref.ID(), layout.Code)) == nil {
+			codes |= layout.Code.Bit()
+		}
+	}
+	if codes == 0 {
+		return nil, remote.ErrLacking
+	}
+	return &wire.BulkAnswer{Receipt: ref.Vouch(r.Notary(), s.Self, s.Key, codes, clock.Now().Wall)}, nil
+}
+
+// layouts returns those in which this node should have a fragment.
+func (s *Service) layouts(r *roster.Roster) (own []bulk.Layout) {
+	for _, layout := range bulk.Layouts(r.Quorums()) {
+		if layout.Cover.Has(s.Self) {
+			own = append(own, layout)
+		}
+	}
+	return own
+}
+
+func (s *Service) survey(id []byte) (*wire.BulkAnswer, error) {
+	if len(id) != len(bulk.ID{}) {
+		return nil, errors.New("the request is malformed")
+	}
+	ref, err := s.recorded(bulk.ID(id))
+	answer := &wire.BulkAnswer{Recorded: ref.BulkRef != nil}
+	for _, layout := range s.layouts(s.Keeper.Roster()) {
+		if answer.Recorded && s.has(ref, layout.Code) {
+			answer.Codes |= layout.Code.Bit()
+		}
+	}
+	return answer, err
+}

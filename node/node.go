@@ -43,9 +43,10 @@ type Config struct {
 	Log     *slog.Logger
 	// Extensions are those that topics may run at the nodes, beside the ones that are built in.
 	Extensions []event.Extension
-	// Hooks and Deal are how a test makes the node lie.
+	// Hooks, Deal and List are how a test makes the node lie.
 	Hooks access.Hooks
 	Deal  func(*wire.Dealing)
+	List  func(*wire.EventFrame)
 	// Forge is how a test makes it give false results.
 	Forge compute.Forge
 }

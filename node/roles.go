@@ -116,6 +116,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	roles.workers.Go(func() { shipper.Run(n.ctx) })
 	roles.events = events.New(events.Config{
 		Self: self, Dir: n.path("events"), Store: n.store, Keeper: k, Dialer: n.host.Dialer, Record: service.Record, Extensions: n.config.Extensions, Log: log,
+		Problem: mover.Problem, Tamper: n.config.List,
 	})
 	roles.workers.Go(func() { roles.events.Run(n.ctx) })
 	n.host.Serve(swarm.EventsProtocol, roles.events.Serve)

@@ -10,10 +10,14 @@ import (
 
 // Record journals one or more decisions that were taken outside the service. Once it
 // returns nil they are in the store, so whatever is written after them and synced
-// cannot outlive them. Ctx must end when the node stops.
+// cannot outlive them. Ctx must end when the node stops. It works while the node catches
+// up, since some of what that copies must go on the record.
 func (s *Service) Record(ctx context.Context, replies []*wire.Reply) error {
 	return s.written(ctx, func() error {
-		if problem := s.problem(); problem != "" {
+		if !s.Keeper.Roster().Quorums().All().Has(s.Self) {
+			return errors.New("it is no longer a member")
+		}
+		if problem := s.journalProblem(); problem != "" {
 			return errors.New(problem)
 		}
 		s.core.Record(clock.Now(), replies)

@@ -198,14 +198,19 @@ func (s *Service) Observe(counter uint64) {
 
 // problem says why the node must refuse work, if it must: it never acts off the record.
 func (s *Service) problem() string {
+	if problem := s.journalProblem(); problem != "" || s.Problem == nil {
+		return problem
+	}
+	return s.Problem()
+}
+
+// journalProblem says why nothing more can be put on the record, if that is so.
+func (s *Service) journalProblem() string {
 	if text := s.diskFull.Load(); text != nil {
 		return *text
 	}
 	if s.Journal.Backlog() >= maxBacklog {
 		return fmt.Sprintf("its journal has reached the limit of %d MiB, because the owner nodes are not taking it", maxBacklog>>20)
-	}
-	if s.Problem != nil {
-		return s.Problem()
 	}
 	return ""
 }

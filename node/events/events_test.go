@@ -47,6 +47,8 @@ type network struct {
 	hosts    []*swarm.Host
 	services []*Service
 	records  [4]atomic.Int64
+	wiped    [4]atomic.Bool
+	slow     [4]atomic.Int64 // how many frames a node has held back, plus one; zero if it is prompt
 	stream   []byte
 }
 
@@ -75,6 +77,18 @@ func newNetwork(t *testing.T) *network {
 			Record: func(_ context.Context, replies []*wire.Reply) error {
 				w.records[n].Add(int64(len(replies)))
 				return nil
+			},
+			Problem: func() string {
+				if w.wiped[n].Load() {
+					return "it lost its data"
+				}
+				return ""
+			},
+			Tamper: func(*wire.EventFrame) {
+				if w.slow[n].Load() > 0 {
+					w.slow[n].Add(1)
+					time.Sleep(remote.Beat)
+				}
 			}})
 		host.Serve(swarm.EventsProtocol, s.Serve)
 		var committer sync.WaitGroup
@@ -240,6 +254,37 @@ func TestCatchingUp(t *testing.T) {
 	defer cancel()
 	if w.services[newcomer].CatchUp(ctx, w.Roster.Quorums()) == nil {
 		t.Error("a node caught up without a quorum")
+	}
+}
+
+func TestANodeThatLostItsDiskSpeaksForNothing(t *testing.T) {
+	w := newNetwork(t)
+	const wiped = 0
+	w.wiped[wiped].Store(true)
+	if a := <-w.as("alice").Ask(t.Context(), quorum.Only(wiped), &wire.EventRequest{Kind: &wire.EventRequest_List{}}); a.Err == nil {
+		t.Errorf("it answers a subscriber with %v", a.Frame)
+	}
+	// The rest of this parcel's quorum were the wiped node and one that now denies it.
+	p := w.put(w.parcel("alice", 10*time.Minute, nil), 1)
+	check(t, w.services[wiped].CatchUp(t.Context(), w.Roster.Quorums()))
+	if !w.holds(wiped, p) {
+		t.Error("it took its own loss as proof that a parcel was never published")
+	}
+}
+
+func TestASlowNodeIsNotAskedAgain(t *testing.T) {
+	w := newNetwork(t)
+	const slow = 0
+	p, fetcher := w.put(w.parcel("alice", 0, nil), 0, 1, 2, 3), remote.Fetcher{Topic: w.as("alice")}
+	w.slow[slow].Store(1)
+	for _, witnesses := range []quorum.Set{quorum.Only(slow), 0b1111, 0b1111, 0b1111} {
+		l := &event.Listed{Parcel: &event.Parcel{Waybill: p.Waybill, Place: p.Place}, Witnesses: witnesses}
+		if check(t, fetcher.Fetch(t.Context(), w.Roster.Quorums(), []*event.Listed{l})); l.Content == nil {
+			t.Fatal("the parcel was not fetched")
+		}
+	}
+	if asked := w.slow[slow].Load() - 1; asked != 1 {
+		t.Errorf("the slow node was asked %d times", asked)
 	}
 }
 

@@ -43,9 +43,9 @@ func (s *Service) send(stream *swarm.Stream, a asker, sh *shelf, entries []entry
 		entries = entries[count:]
 		if frame.More, frame.Forgotten = more || len(entries) > 0, sh.notes.Load().Forgotten; len(entries) == 0 {
 			frame.Closed = closed
-			return stream.Send(frame)
+			return s.answer(stream, frame)
 		}
-		if err := stream.Send(frame); err != nil {
+		if err := s.answer(stream, frame); err != nil {
 			return err
 		}
 	}
@@ -140,9 +140,16 @@ func (s *Service) fetch(stream *swarm.Stream, a asker, sh *shelf, wanted *wire.P
 		if payload != nil {
 			frame.Parcels = []*wire.Parcel{{Payload: payload}}
 		}
-		if err := stream.Send(frame); err != nil {
+		if err := s.answer(stream, frame); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Service) answer(stream *swarm.Stream, frame *wire.EventFrame) error {
+	if s.Tamper != nil {
+		s.Tamper(frame)
+	}
+	return stream.Send(frame)
 }

@@ -56,6 +56,9 @@ func (s *Service) repairAll(ctx context.Context, from quorum.System) (err error)
 		sh, failure := s.shelf(topic.Name)
 		if failure == nil {
 			r := repair{sh, from, remote.Fetcher{Topic: &remote.Topic{Name: topic.Name, Dialer: s.Dialer, Roster: s.Keeper.Roster}, Self: quorum.Only(s.Self)}}
+			if s.Problem() == "" {
+				r.Lacking = r.Self
+			}
 			failure = r.run(ctx)
 		}
 		if failure != nil && err == nil {
@@ -124,10 +127,12 @@ func (r *repair) run(ctx context.Context) error {
 func (r *repair) list(ctx context.Context, after event.Place) (*listing, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	self, others := r.shelf.service.Self, r.quorums.All()&^r.Self
+	others := r.quorums.All() &^ r.Self
 	l := &listing{parcels: map[event.Place]*event.Listed{}}
-	l.through[self], l.closed[self] = end, event.Closed(clock.Now().Wall)
-	answers, heard := r.Ask(ctx, others, &wire.EventRequest{Kind: &wire.EventRequest_List{List: []byte(after)}}), r.Self
+	for self := range r.Lacking.Nodes() {
+		l.through[self], l.closed[self] = end, event.Closed(clock.Now().Wall)
+	}
+	answers, heard := r.Ask(ctx, others, &wire.EventRequest{Kind: &wire.EventRequest_List{List: []byte(after)}}), r.Lacking
 	var reason error
 	for range others.Len() {
 		a := <-answers

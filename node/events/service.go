@@ -48,6 +48,10 @@ type Config struct {
 	Record     func(context.Context, []*wire.Reply) error
 	Extensions []event.Extension
 	Log        *slog.Logger
+	// Problem says why the node must answer nobody, if it must.
+	Problem func() string
+	// Tamper is how a test makes the node list and hand out events falsely.
+	Tamper func(*wire.EventFrame)
 }
 
 // Service serves the events of all topics.
@@ -144,6 +148,9 @@ func (s *Service) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 }
 
 func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, request *wire.EventRequest) (err error) {
+	if problem := s.Problem(); problem != "" {
+		return errors.New(problem)
+	}
 	r := s.Keeper.Roster()
 	a := asker{connection: connection, member: request.Hello == nil, topic: request.Topic}
 	if !a.member {

@@ -37,12 +37,14 @@ var kinds = map[string]func() access.Hooks{
 
 // Kinds lists the ways to lie.
 func Kinds() []string {
-	return append(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(kinds)), maps.Keys(Dealings)))), badResult+"[:B,C]")
+	names := slices.Concat(slices.Collect(maps.Keys(kinds)), slices.Collect(maps.Keys(Dealings)), slices.Collect(maps.Keys(listings)))
+	slices.Sort(names)
+	return append(names, badResult+"[:B,C]")
 }
 
 // Apply makes the node of that configuration lie.
 func Apply(kind string, config *node.Config) error {
-	if config.Deal = Dealings[kind]; config.Deal != nil {
+	if config.Deal, config.List = Dealings[kind], listings[kind]; config.Deal != nil || config.List != nil {
 		return nil
 	}
 	if name, _, _ := strings.Cut(kind, ":"); name == badResult {

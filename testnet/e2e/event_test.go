@@ -178,7 +178,7 @@ func TestEventsOutliveANodeAndASubscriber(t *testing.T) {
 	stopped.await(&stopped.stdout, "event 010000")
 	before := stopped.signal(syscall.SIGTERM).wait().exits(143).stdout
 	killed.signal(syscall.SIGKILL).wait()
-	killed = s.bob.subscribe(topic, "-o", log)
+	s.bob.subscribe(topic, "-o", log)
 
 	publisher.wait().exits(0).says(count + " events")
 	steady.wait().exits(0).prints(want)
@@ -198,6 +198,49 @@ func TestEventsOutliveANodeAndASubscriber(t *testing.T) {
 	s.alice.ok("audit", "verdicts").prints("")
 	s.ctl("kill", "n3")
 	s.alice.piping("x").fails(69, "pub", topic, "--timeout", "500ms").says("n1", "n3")
+}
+
+func TestEventsOutliveALiarAndALostDisk(t *testing.T) {
+	t.Parallel()
+	const topic = "feed"
+	s := up(t, "--cheat", "n3=bad-events")
+	s.admin.ok("topic", "add", topic)
+	token := s.admin.line("invite")
+	// A small parcel comes with the listing, and a large one is fetched.
+	var want string
+	publishes := func() {
+		for _, size := range []int{1, 8 << 10} {
+			body := fmt.Sprint(len(want), strings.Repeat("x", size))
+			s.alice.pub(topic, body)
+			want += body + "\n"
+		}
+	}
+	readsAll := func() {
+		t.Helper()
+		r := s.bob.ok("sub", topic, "--from-start", "--count", fmt.Sprint(strings.Count(want, "\n"))).prints(want)
+		if strings.Contains(r.stderr, "gap") {
+			t.Errorf("a liar's word makes a gap:\n%s", r.stderr)
+		}
+	}
+	s.ctl("kill", "n4")
+	publishes()
+	readsAll()
+
+	// Of the quorum that takes these events, one hides them, one loses them, and one goes away.
+	s.ctl("up", "--cheat", "n3=hide-events")
+	s.ctl("kill", "n4")
+	publishes()
+	s.ctl("kill", "n1")
+	s.ctl("start", "n4")
+	s.ctl("kill", "n2")
+	check(t, os.RemoveAll(filepath.Join(s.Home("n2"), "node")))
+	wiped := runNode(t, s.Home("n2"), "--join", token, "--listen", s.roster().Members()[1].Address)
+	wiped.await(&wiped.stderr, "serving")
+	s.bob.fails(69, "sub", topic, "--from-start", "--timeout", "2s").says("catching up")
+	s.ctl("start", "n1")
+	wiped.await(&wiped.stderr, "caught up with")
+	readsAll()
+	s.alice.ok("audit", "verdicts").prints("")
 }
 
 func (s *swarm) eventBytes(node string) (size int64) {
@@ -258,7 +301,6 @@ func TestPoliciesAndRetention(t *testing.T) {
 	if r := s.bob.ok("sub", "small", "--from-start", "--count", "1"); strings.Contains(r.stderr, "gap") {
 		t.Errorf("what expired before a subscriber began is no gap:\n%s", r.stderr)
 	}
-
 }
 
 func TestEventsOutliveEveryNode(t *testing.T) {

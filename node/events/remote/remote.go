@@ -116,13 +116,14 @@ func (t *Topic) Ask(ctx context.Context, nodes quorum.Set, request *wire.EventRe
 	return answers
 }
 
-// Fetcher gets payloads, from the node that served it last if it can.
+// Fetcher gets payloads, from the node that was quickest when it was last asked.
 type Fetcher struct {
 	*Topic
-	// Self is the asker, if it is a node. It counts as lacking all that it asks for.
-	Self quorum.Set
+	// Self is the asker, if it is a node. Lacking is that too, unless it lost its disk: then
+	// it may once have held what it asks for, and is no witness against it.
+	Self, Lacking quorum.Set
 
-	favourite quorum.Set
+	took [quorum.MaxNodes]time.Duration
 }
 
 // Run returns how many of the parcels to fetch at once, which is one at least.
@@ -141,17 +142,20 @@ func (f *Fetcher) Fetch(ctx context.Context, quorums quorum.System, parcels []*e
 		return slices.DeleteFunc(slices.Clone(parcels), func(l *event.Listed) bool { return l.Content != nil })
 	}
 	var reasons []string
-	lacking, wanted := f.Self, missing()
+	lacking, wanted := f.Lacking, missing()
 	for rest := quorums.All() &^ f.Self; rest != 0 && len(wanted) > 0; {
 		// A node that has just listed the parcel is less likely to be frozen.
 		n := f.choose(cmp.Or(rest&wanted[0].Witnesses, rest))
 		rest &^= quorum.Only(n)
+		start := time.Now()
 		if err := f.from(ctx, n, wanted); err != nil {
 			reasons = append(reasons, fmt.Sprintf("%s: %.200q", f.Roster().Members()[n].Name, err))
 		} else {
 			lacking |= quorum.Only(n)
 		}
-		wanted, f.favourite = missing(), quorum.Only(n)
+		if wanted, f.took[n] = missing(), time.Since(start); len(wanted) > 0 {
+			f.took[n] += silence // a quick refusal is no service
+		}
 	}
 	if len(wanted) == 0 || quorums.IsQuorum(lacking) {
 		return nil
@@ -160,8 +164,9 @@ func (f *Fetcher) Fetch(ctx context.Context, quorums quorum.System, parcels []*e
 }
 
 func (f *Fetcher) choose(among quorum.Set) quorum.Node {
-	nodes := slices.Collect(cmp.Or(among&f.favourite, among).Nodes())
-	return nodes[rand.IntN(len(nodes))]
+	nodes := slices.Collect(among.Nodes())
+	rand.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	return slices.MinFunc(nodes, func(a, b quorum.Node) int { return cmp.Compare(f.took[a], f.took[b]) })
 }
 
 func (f *Fetcher) from(ctx context.Context, n quorum.Node, wanted []*event.Listed) error {

@@ -142,6 +142,9 @@ func (c *courier) hear(n news, flying []*flight) error {
 
 // notice passes on a delivery, once, when an honest node must have told of it.
 func (c *courier) notice(from quorum.Set, d Delivery) {
+	if to := c.publisher.options.To; to != "" && d.User != to {
+		return
+	}
 	before, _ := c.notices.Get(d)
 	c.notices.Add(d, before|from)
 	if notify := c.publisher.options.OnDelivery; notify != nil && !c.quorums.HasHonest(before) && c.quorums.HasHonest(before|from) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/node/client"
 )
@@ -114,6 +115,12 @@ func TestADeferredCheckStopsAnEventAtEachPlace(t *testing.T) {
 			if gap, ok := errors.AsType[*client.Gap](err); !ok || gap.First != 1 || gap.Sender != "alice" {
 				t.Errorf("the subscriber is told %v", err)
 			}
+			late, lateErr := alice.Subscribe(ctx, topic, client.SubscribeOptions{Extensions: both, Start: client.FromStart})
+			check(t, lateErr)
+			if e, err := late.Next(ctx); !errors.As(err, new(*client.Gap)) {
+				t.Errorf("one that starts from the oldest event is not told of it, and gets %q, %v", e.Body, err)
+			}
+			check(t, late.Close())
 		}
 		if err == nil || !strings.Contains(err.Error(), "requires pubsub.ext.tag") {
 			t.Errorf("at the %s, an event without the block gives %v", place, err)
@@ -163,6 +170,53 @@ func TestSendersShareAPublisherAndACursorResumesAnywhere(t *testing.T) {
 		options = client.SubscribeOptions{Cursor: sub.Cursor()}
 		check(t, sub.Close())
 	}
+}
+
+func TestAPublisherDrawsANewKeyEachMinuteAndAtARevocation(t *testing.T) {
+	ctx, topic, admin := t.Context(), fresh(t), open(t, shared.options("admin"))
+	check(t, addTopic(ctx, client.Topic{Name: topic}))
+	leaver := fmt.Sprint("leaver", time.Now().UnixNano())
+	id, err := client.Identify(shared.options(leaver))
+	check(t, err)
+	check(t, admin.AddUser(ctx, leaver, id))
+	check(t, admin.Grant(ctx, leaver, client.Ticket{Rights: []string{"subscribe"}, Scope: topic}))
+	pub, err := open(t, shared.options("alice")).Publisher(ctx, topic, client.PublishOptions{})
+	check(t, err)
+	rekeys := func(after time.Duration) bool {
+		before := pub.AgeKey(after)
+		check(t, pub.Publish(ctx, nil, nil))
+		return pub.AgeKey(0) != before
+	}
+	if !rekeys(time.Minute) {
+		t.Error("a key is used for more than a minute")
+	}
+	if rekeys(-time.Hour) {
+		t.Error("a key is replaced for no reason")
+	}
+	check(t, admin.Revoke(ctx, leaver, topic))
+	// A quorum has the revocation, so one node at least tells of it as it acknowledges.
+	if !rekeys(0) && !rekeys(0) {
+		t.Error("a key outlives a revocation")
+	}
+	check(t, pub.Close(ctx))
+}
+
+func TestOnlyTheRecipientCanSayThatItTookAnEvent(t *testing.T) {
+	ctx, topic := t.Context(), fresh(t)
+	check(t, addTopic(ctx, client.Topic{Name: topic}))
+	alice, takers := open(t, shared.options("alice")), make(chan string, 2)
+	pub, err := alice.Publisher(ctx, topic, client.PublishOptions{To: "bob", OnDelivery: func(d client.Delivery) { takers <- d.User }})
+	check(t, err)
+	check(t, pub.Publish(ctx, nil, nil))
+	for _, c := range []*client.Client{alice, open(t, shared.options("bob"))} {
+		sub, err := c.Subscribe(ctx, topic, client.SubscribeOptions{})
+		check(t, err)
+		check(t, errors.Join(sub.Claim(ctx, pub), sub.Close()))
+	}
+	if user := <-takers; user != "bob" {
+		t.Errorf("an event for bob counts as delivered to %s", user)
+	}
+	check(t, pub.Close(ctx))
 }
 
 func TestOneSubscriberHasANameAtATime(t *testing.T) {

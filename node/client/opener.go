@@ -22,6 +22,7 @@ type item struct {
 	seq    uint64
 	event  *Event
 	gap    *Gap
+	gone   bool // the gap's events are not retained
 	notify bool
 }
 
@@ -43,19 +44,20 @@ func newOpener(c *Client, options SubscribeOptions) opener {
 // open returns what a step amounts to. What its publisher made wrongly is a gap, so that it
 // holds up no other event. After an error the step can be opened again.
 func (o *opener) open(ctx context.Context, step event.Step) (items []item, err error) {
-	const expired = "they are past the topic's retention"
+	const expired, missing = "they are past the topic's retention", "no quorum retains them"
 	if step.Listed == nil {
-		return []item{{gap: &Gap{Time: time.UnixMicro(step.Forgotten).UTC(), Reason: expired}}}, nil
+		return []item{{gap: &Gap{Time: time.UnixMicro(step.Forgotten).UTC(), Reason: expired}, gone: true}}, nil
 	}
 	r, stream := o.client.roster.Load(), step.Source()
 	trip := event.Trip{Route: step.Route(r)}
 	common := Event{Topic: trip.Topic, Sender: trip.Sender, Recipient: trip.Recipient, Stream: stream.String(), Time: time.UnixMicro(step.Time).UTC()}
 	lose := func(first, last uint64, reason string) []item {
-		return append(items, item{parcel: step.Waybill, stream: stream, seq: last, gap: &Gap{common.Sender, common.Stream, first, last, common.Time, reason}})
+		gap := &Gap{common.Sender, common.Stream, first, last, common.Time, reason}
+		return append(items, item{parcel: step.Waybill, stream: stream, seq: last, gap: gap, gone: reason == expired || reason == missing})
 	}
 	first := max(step.Next, step.First)
 	if step.Next < first {
-		items = lose(step.Next, first-1, "no quorum retains them")
+		items = lose(step.Next, first-1, missing)
 	}
 	if step.Content == nil {
 		return lose(first, step.Last(), expired), nil

@@ -166,7 +166,7 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 // Ready reports whether Next would return without waiting. If not, it is a good time to commit.
 func (s *Subscription) Ready() bool {
 	for len(s.items) > 0 {
-		if it := s.items[0]; it.event != nil || it.gap != nil && it.gap.Time.UnixMicro() >= s.cursor.Since {
+		if it := s.items[0]; it.event != nil || it.gap != nil && (!it.gone || it.gap.Time.UnixMicro() >= s.cursor.Since) {
 			return true
 		}
 		s.pass()

@@ -39,6 +39,7 @@ func Check(topic, system Source) (*Plan, Problems) {
 		for _, block := range c.blocks {
 			c.trace(block, order)
 		}
+		c.traceBody()
 		for _, i := range order {
 			plan.Steps = append(plan.Steps, c.extensions[i].step())
 		}

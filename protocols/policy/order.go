@@ -104,6 +104,23 @@ func (c *checker) trace(block string, order []int) {
 	}
 }
 
+// traceBody finds changes of the body that come too late for the built-in extensions.
+func (c *checker) traceBody() {
+	hashing, encrypting, checking := c.index(AddHash), c.index(Encryption), c.index(CheckHash)
+	for i, e := range c.extensions {
+		g := e.grants[body]
+		switch {
+		case BuiltIn(e.name) || g.Write == NoWrite || e.place == Nodes:
+		case encrypting >= 0 && e.place == Publisher && !has(c.extensions[encrypting].after, i):
+			c.problems.add(Warning, 2, e.Citation, fmt.Sprintf("%s may run after %s, where it finds no body and subscribers see none of its changes", e.name, Encryption),
+				fmt.Sprintf("run it earlier, as in `order %s -> %s`", e.name, Encryption), g.writing, Citation{File: "built-in " + Encryption, Text: "it empties the body"})
+		case hashing >= 0 && checking >= 0 && !has(c.extensions[hashing].after, i) && !has(e.after, checking):
+			c.problems.add(Deferred, 3, e.Citation, fmt.Sprintf("%s may change the body after %s, and %s stops each event in which it does", e.name, AddHash, CheckHash),
+				fmt.Sprintf("run %s before %s, or at the subscriber after %s", e.name, AddHash, CheckHash), g.writing, Citation{File: "built-in " + CheckHash, Text: "it needs the body that was hashed"})
+		}
+	}
+}
+
 // reaches reports whether what j does can be seen by i. Nodes cannot change what a
 // publisher has signed, so their work stays with them.
 func (c *checker) reaches(j, i int) bool {

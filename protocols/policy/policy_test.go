@@ -63,6 +63,11 @@ func TestOutcomes(t *testing.T) {
 		{"a node's block stays there", section("a", "at nodes", "provide"+x) + section("b", "at subscriber", "require"+x), "", []string{"error 2 topic:7 topic:3"}},
 		{"a built-in is moved", section("decryption", "at nodes") + section("encryption"), "", []string{"error 1 topic:2 built-in decryption:0", "error 2 built-in decryption:0 built-in encryption:0"}},
 		{"encryption is crippled", "order encryption", section("encryption", "nowrite body"), []string{"warning 1 system:2 built-in encryption:0", "error 1 system:2 built-in encryption:0"}},
+		{"a body changes before its hash", section("a", "modify body") + "order a -> add_hash -> encryption -> check_hash", "", nil},
+		{"a body changes after its hash", section("a", "modify body") + "order add_hash -> a -> encryption -> check_hash", "", []string{"deferred 3 topic:2 built-in check_hash:0"}},
+		{"a body changes before its check", section("a", "at subscriber", "modify body") + "order add_hash -> a -> check_hash", "", []string{"deferred 3 topic:3 built-in check_hash:0"}},
+		{"a body changes after its check", section("a", "at subscriber", "modify body") + "order add_hash -> check_hash -> a", "", nil},
+		{"a body changes once it is encrypted", section("encryption") + section("a", "modify body"), "", []string{"warning 2 topic:4 built-in encryption:0"}},
 		{"every bad line", "<Extension a>\nshwo" + x + "\nshow hash\nat home\n<Extension b>\n</Extension>\n</Extension>", "", []string{"error 0 topic:1", "error 0 topic:2", "error 0 topic:3", "error 0 topic:4", "error 0 topic:7"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -8,9 +8,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -150,9 +153,31 @@ func (p *printer) print(e client.Event) error {
 }
 
 func (p *printer) encoder() *json.Encoder {
-	encoder := json.NewEncoder(p.out)
+	var out io.Writer = p.out
+	if p.terminal {
+		out = inertJSON{out}
+	}
+	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	return encoder
+}
+
+// inertJSON takes whole lines of JSON, and escapes what that format lets act on a terminal.
+type inertJSON struct{ io.Writer }
+
+func (w inertJSON) Write(line []byte) (int, error) {
+	var escaped []byte
+	for _, r := range string(line) {
+		if r == '\n' || strconv.IsGraphic(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	_, err := w.Writer.Write(escaped)
+	return len(line), err
 }
 
 func (p *printer) printJSON(e client.Event) error {

@@ -80,6 +80,13 @@ func (s *Service) Holds(ctx context.Context) (holds *wire.Holds, err error) {
 	}
 }
 
+// Ending says whether the node knows a durable hold to be over.
+func (s *Service) Ending(hold *wire.Reply) *wire.Ending {
+	ending := new(wire.Ending)
+	s.input(func() { ending.Over = s.core.Over(hold) })
+	return ending
+}
+
 // Kept implements [handover.Store]. It leaves the core and its cache to the users.
 func (s *Service) Kept(name string, version *wire.Mark) *wire.Signed {
 	var c wire.Copy

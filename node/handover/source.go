@@ -86,6 +86,11 @@ func (s *Service) answer(ctx context.Context, asker receipt.PublicKey, request *
 		answer, err = s.Access.Head(kind.Head)
 	case *wire.CopyRequest_Holds:
 		answer, err = s.Access.Holds(ctx)
+	case *wire.CopyRequest_Ended:
+		if !names.Valid(kind.Ended.GetName()) {
+			return nil, errors.New("the name is not valid")
+		}
+		answer = s.Access.Ending(kind.Ended)
 	case *wire.CopyRequest_Versions:
 		if !names.Valid(kind.Versions.GetName()) {
 			return nil, errors.New("the name is not valid")

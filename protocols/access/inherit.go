@@ -47,12 +47,18 @@ func (c *Core) Adopt(now vclock.Instant, name string, chosen handover.Chosen) {
 	}
 }
 
-// Inherit takes over a floor for the fences or a durable hold, and reports whether that is
-// done. A hold may have to wait for a rival to yield.
+// Inherit takes over a floor for the fences, a durable hold or the end of one, and reports
+// whether that is done. A hold may have to wait for a rival to yield.
 func (c *Core) Inherit(now vclock.Instant, in *wire.Inherited) (done bool) {
 	hold := in.GetDurable()
-	id, _ := lock.ParseID(&wire.RequestID{Session: hold.GetSession(), Id: hold.GetId()})
-	if hold != nil && (c.table.Durable(id) || c.Disk.Over(hold.Name, id)) {
+	id := idOf(hold)
+	switch {
+	case hold == nil:
+	case c.Over(hold), !in.Over && c.table.Durable(id):
+		return true
+	case in.Over:
+		c.Disk.SetOver(hold.Name, id)
+		c.Flush(now)
 		return true
 	}
 	c.input(now, &wire.Record{Kind: &wire.Record_Inherited{Inherited: in}})
@@ -61,6 +67,14 @@ func (c *Core) Inherit(now vclock.Instant, in *wire.Inherited) (done bool) {
 	c.out.Durable = true
 	return hold == nil || c.table.Durable(id)
 }
+
+func idOf(hold *wire.Reply) lock.ID {
+	id, _ := lock.ParseID(&wire.RequestID{Session: hold.GetSession(), Id: hold.GetId()})
+	return id
+}
+
+// Over reports whether the node knows that a durable hold was released or forced.
+func (c *Core) Over(hold *wire.Reply) bool { return c.Disk.Over(hold.GetName(), idOf(hold)) }
 
 // Flush has the next output written and synced, even if nothing else is in it.
 func (c *Core) Flush(now vclock.Instant) {

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -31,8 +32,8 @@ func (c *Copier) Locks() (disputed []string, err error) {
 				}
 			}
 		}
-		// Only one honest node may know the highest fence, so the highest counter counts,
-		// unless that is one which would exhaust the numbers.
+		// Only one honest node may know the highest fence, so the highest counter of a quorum
+		// counts, unless that is one which would exhaust the numbers.
 		believed = 0
 		for n := range heard.Nodes() {
 			if clocks[n] <= lock.HighestFence(c.Wall(), clocks.Rank(c.quorums())) {
@@ -44,20 +45,51 @@ func (c *Copier) Locks() (disputed []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var floor uint64
-	for n := range believed.Nodes() {
-		floor = max(floor, clocks[n])
+	if !c.quorums().IsQuorum(believed) {
+		return nil, errors.New("the counters of the old members are ahead of this machine's clock")
 	}
-	c.Store.Inherit(&wire.Inherited{Floor: floor})
+	// Any quorum has that node, so the lowest will do. A liar's counter would lift this
+	// node above what the others' wall clocks let them grant.
+	var counters []uint64
+	for n := range believed.Nodes() {
+		counters = append(counters, clocks[n])
+	}
+	slices.Sort(counters)
+	c.Store.Inherit(&wire.Inherited{Floor: counters[c.quorums().Old.Q()-1]})
 	for _, encoded := range slices.Sorted(maps.Keys(holders)) {
 		hold := new(wire.Reply)
-		switch nodes := holders[encoded]; {
-		case hold.UnmarshalVT([]byte(encoded)) != nil, c.quorums().IsQuorum(heard &^ nodes):
+		nodes := holders[encoded]
+		if hold.UnmarshalVT([]byte(encoded)) != nil {
+			continue
+		}
+		switch {
+		case c.quorums().IsQuorum(heard &^ nodes):
+		case !c.quorums().IsQuorum(nodes) && c.over(hold): // a node that was away at its end still has it
+			c.Store.Inherit(&wire.Inherited{Durable: hold, Over: true})
 		case !c.quorums().HasHonest(nodes) || !c.Store.Inherit(&wire.Inherited{Durable: hold}):
 			disputed = append(disputed, hold.Name)
 		}
 	}
 	return disputed, nil
+}
+
+// over reports whether an honest node says that a durable hold was released or forced.
+func (c *Copier) over(hold *wire.Reply) bool {
+	request := c.request()
+	request.Kind = &wire.CopyRequest_Ended{Ended: hold}
+	var heard, witnesses quorum.Set
+	// Without enough answers, the hold is judged by its grants alone.
+	_ = c.Sources.Ask(c.From, request, func(from quorum.Node, answer []byte) Progress {
+		var m wire.Ending
+		if heard |= quorum.Only(from); m.UnmarshalVT(answer) == nil && m.Over {
+			witnesses |= quorum.Only(from)
+		}
+		if c.quorums().HasHonest(witnesses) || c.quorums().IsQuorum(heard&^witnesses) {
+			return Complete
+		}
+		return c.passable(heard)
+	})
+	return c.quorums().HasHonest(witnesses)
 }
 
 // essence returns what all honest nodes' grants of one hold have in common.

@@ -470,6 +470,7 @@ type Inherited struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Floor         uint64                 `protobuf:"varint,1,opt,name=floor,proto3" json:"floor,omitempty"`    // no fence that may have entered is above it
 	Durable       *Reply                 `protobuf:"bytes,2,opt,name=durable,proto3" json:"durable,omitempty"` // or else a grant that no lease will end
+	Over          bool                   `protobuf:"varint,3,opt,name=over,proto3" json:"over,omitempty"`      // that grant has ended for good
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -516,6 +517,13 @@ func (x *Inherited) GetDurable() *Reply {
 		return x.Durable
 	}
 	return nil
+}
+
+func (x *Inherited) GetOver() bool {
+	if x != nil {
+		return x.Over
+	}
+	return false
 }
 
 // Tick says that time alone led to the decisions that follow.
@@ -1207,10 +1215,11 @@ const file_journal_proto_rawDesc = "" +
 	"\tCommitted\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04mark\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04mark\x12\x18\n" +
-	"\aadopted\x18\x03 \x01(\bR\aadopted\"N\n" +
+	"\aadopted\x18\x03 \x01(\bR\aadopted\"b\n" +
 	"\tInherited\x12\x14\n" +
 	"\x05floor\x18\x01 \x01(\x04R\x05floor\x12+\n" +
-	"\adurable\x18\x02 \x01(\v2\x11.quorate.v1.ReplyR\adurable\"\x06\n" +
+	"\adurable\x18\x02 \x01(\v2\x11.quorate.v1.ReplyR\adurable\x12\x12\n" +
+	"\x04over\x18\x03 \x01(\bR\x04over\"\x06\n" +
 	"\x04Tick\"N\n" +
 	"\aStarted\x12'\n" +
 	"\x05state\x18\x01 \x01(\v2\x11.quorate.v1.StateR\x05state\x12\x1a\n" +

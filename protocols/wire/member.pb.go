@@ -413,6 +413,7 @@ type CopyRequest struct {
 	//	*CopyRequest_Holds
 	//	*CopyRequest_Roster
 	//	*CopyRequest_Head
+	//	*CopyRequest_Ended
 	Kind          isCopyRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -507,6 +508,15 @@ func (x *CopyRequest) GetHead() string {
 	return ""
 }
 
+func (x *CopyRequest) GetEnded() *Reply {
+	if x != nil {
+		if x, ok := x.Kind.(*CopyRequest_Ended); ok {
+			return x.Ended
+		}
+	}
+	return nil
+}
+
 type isCopyRequest_Kind interface {
 	isCopyRequest_Kind()
 }
@@ -531,6 +541,10 @@ type CopyRequest_Head struct {
 	Head string `protobuf:"bytes,6,opt,name=head,proto3,oneof"` // of one name, with its evidence; answered with a NamedHead
 }
 
+type CopyRequest_Ended struct {
+	Ended *Reply `protobuf:"bytes,15,opt,name=ended,proto3,oneof"` // a durable hold; answered with Ending
+}
+
 func (*CopyRequest_HeadsAfter) isCopyRequest_Kind() {}
 
 func (*CopyRequest_Versions) isCopyRequest_Kind() {}
@@ -540,6 +554,8 @@ func (*CopyRequest_Holds) isCopyRequest_Kind() {}
 func (*CopyRequest_Roster) isCopyRequest_Kind() {}
 
 func (*CopyRequest_Head) isCopyRequest_Kind() {}
+
+func (*CopyRequest_Ended) isCopyRequest_Kind() {}
 
 // Versions asks for one name's chain, from a version downwards.
 type Versions struct {
@@ -855,6 +871,51 @@ func (x *Holds) GetDurable() []*Reply {
 	return nil
 }
 
+// Ending says whether a node knows a durable hold to be released or forced.
+type Ending struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Over          bool                   `protobuf:"varint,1,opt,name=over,proto3" json:"over,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ending) Reset() {
+	*x = Ending{}
+	mi := &file_member_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ending) ProtoMessage() {}
+
+func (x *Ending) ProtoReflect() protoreflect.Message {
+	mi := &file_member_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ending.ProtoReflect.Descriptor instead.
+func (*Ending) Descriptor() ([]byte, []int) {
+	return file_member_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Ending) GetOver() bool {
+	if x != nil {
+		return x.Over
+	}
+	return false
+}
+
 // CatchingUp says how far a node has come with copying from the others.
 type CatchingUp struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -868,7 +929,7 @@ type CatchingUp struct {
 
 func (x *CatchingUp) Reset() {
 	*x = CatchingUp{}
-	mi := &file_member_proto_msgTypes[13]
+	mi := &file_member_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -880,7 +941,7 @@ func (x *CatchingUp) String() string {
 func (*CatchingUp) ProtoMessage() {}
 
 func (x *CatchingUp) ProtoReflect() protoreflect.Message {
-	mi := &file_member_proto_msgTypes[13]
+	mi := &file_member_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -893,7 +954,7 @@ func (x *CatchingUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatchingUp.ProtoReflect.Descriptor instead.
 func (*CatchingUp) Descriptor() ([]byte, []int) {
-	return file_member_proto_rawDescGZIP(), []int{13}
+	return file_member_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CatchingUp) GetNames() uint64 {
@@ -961,7 +1022,7 @@ const file_member_proto_rawDesc = "" +
 	"complaints\x18\x04 \x03(\v2\x15.quorate.v1.ComplaintR\n" +
 	"complaints\x127\n" +
 	"\vcatching_up\x18\x05 \x01(\v2\x16.quorate.v1.CatchingUpR\n" +
-	"catchingUp\"\xca\x01\n" +
+	"catchingUp\"\xf5\x01\n" +
 	"\vCopyRequest\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12!\n" +
 	"\vheads_after\x18\x02 \x01(\fH\x00R\n" +
@@ -969,7 +1030,8 @@ const file_member_proto_rawDesc = "" +
 	"\bversions\x18\x03 \x01(\v2\x14.quorate.v1.VersionsH\x00R\bversions\x12\x16\n" +
 	"\x05holds\x18\x04 \x01(\bH\x00R\x05holds\x12\x18\n" +
 	"\x06roster\x18\x05 \x01(\bH\x00R\x06roster\x12\x14\n" +
-	"\x04head\x18\x06 \x01(\tH\x00R\x04headB\x06\n" +
+	"\x04head\x18\x06 \x01(\tH\x00R\x04head\x12)\n" +
+	"\x05ended\x18\x0f \x01(\v2\x11.quorate.v1.ReplyH\x00R\x05endedB\x06\n" +
 	"\x04kind\"D\n" +
 	"\bVersions\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
@@ -988,7 +1050,9 @@ const file_member_proto_rawDesc = "" +
 	"\x04body\x18\x02 \x01(\fR\x04body\"J\n" +
 	"\x05Holds\x12\x14\n" +
 	"\x05clock\x18\x01 \x01(\x04R\x05clock\x12+\n" +
-	"\adurable\x18\x02 \x03(\v2\x11.quorate.v1.ReplyR\adurable\"v\n" +
+	"\adurable\x18\x02 \x03(\v2\x11.quorate.v1.ReplyR\adurable\"\x1c\n" +
+	"\x06Ending\x12\x12\n" +
+	"\x04over\x18\x01 \x01(\bR\x04over\"v\n" +
 	"\n" +
 	"CatchingUp\x12\x14\n" +
 	"\x05names\x18\x01 \x01(\x04R\x05names\x12\x1c\n" +
@@ -1008,7 +1072,7 @@ func file_member_proto_rawDescGZIP() []byte {
 	return file_member_proto_rawDescData
 }
 
-var file_member_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_member_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_member_proto_goTypes = []any{
 	(*Offer)(nil),         // 0: quorate.v1.Offer
 	(*Dealing)(nil),       // 1: quorate.v1.Dealing
@@ -1023,36 +1087,38 @@ var file_member_proto_goTypes = []any{
 	(*VersionCopies)(nil), // 10: quorate.v1.VersionCopies
 	(*VersionCopy)(nil),   // 11: quorate.v1.VersionCopy
 	(*Holds)(nil),         // 12: quorate.v1.Holds
-	(*CatchingUp)(nil),    // 13: quorate.v1.CatchingUp
-	(*Hello)(nil),         // 14: quorate.v1.Hello
-	(*Signed)(nil),        // 15: quorate.v1.Signed
-	(*Mark)(nil),          // 16: quorate.v1.Mark
-	(*Evidence)(nil),      // 17: quorate.v1.Evidence
-	(*Reply)(nil),         // 18: quorate.v1.Reply
+	(*Ending)(nil),        // 13: quorate.v1.Ending
+	(*CatchingUp)(nil),    // 14: quorate.v1.CatchingUp
+	(*Hello)(nil),         // 15: quorate.v1.Hello
+	(*Signed)(nil),        // 16: quorate.v1.Signed
+	(*Reply)(nil),         // 17: quorate.v1.Reply
+	(*Mark)(nil),          // 18: quorate.v1.Mark
+	(*Evidence)(nil),      // 19: quorate.v1.Evidence
 }
 var file_member_proto_depIdxs = []int32{
 	2,  // 0: quorate.v1.Dealing.sub_shares:type_name -> quorate.v1.SubShare
-	14, // 1: quorate.v1.StepRequest.hello:type_name -> quorate.v1.Hello
-	15, // 2: quorate.v1.StepRequest.offers:type_name -> quorate.v1.Signed
-	15, // 3: quorate.v1.StepRequest.dealings:type_name -> quorate.v1.Signed
-	15, // 4: quorate.v1.StepAnswer.offer:type_name -> quorate.v1.Signed
-	15, // 5: quorate.v1.StepAnswer.dealing:type_name -> quorate.v1.Signed
+	15, // 1: quorate.v1.StepRequest.hello:type_name -> quorate.v1.Hello
+	16, // 2: quorate.v1.StepRequest.offers:type_name -> quorate.v1.Signed
+	16, // 3: quorate.v1.StepRequest.dealings:type_name -> quorate.v1.Signed
+	16, // 4: quorate.v1.StepAnswer.offer:type_name -> quorate.v1.Signed
+	16, // 5: quorate.v1.StepAnswer.dealing:type_name -> quorate.v1.Signed
 	3,  // 6: quorate.v1.StepAnswer.complaints:type_name -> quorate.v1.Complaint
-	13, // 7: quorate.v1.StepAnswer.catching_up:type_name -> quorate.v1.CatchingUp
+	14, // 7: quorate.v1.StepAnswer.catching_up:type_name -> quorate.v1.CatchingUp
 	7,  // 8: quorate.v1.CopyRequest.versions:type_name -> quorate.v1.Versions
-	16, // 9: quorate.v1.Versions.from:type_name -> quorate.v1.Mark
-	9,  // 10: quorate.v1.Heads.heads:type_name -> quorate.v1.NamedHead
-	16, // 11: quorate.v1.NamedHead.head:type_name -> quorate.v1.Mark
-	16, // 12: quorate.v1.NamedHead.committed:type_name -> quorate.v1.Mark
-	17, // 13: quorate.v1.NamedHead.evidence:type_name -> quorate.v1.Evidence
-	11, // 14: quorate.v1.VersionCopies.copies:type_name -> quorate.v1.VersionCopy
-	15, // 15: quorate.v1.VersionCopy.record:type_name -> quorate.v1.Signed
-	18, // 16: quorate.v1.Holds.durable:type_name -> quorate.v1.Reply
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 9: quorate.v1.CopyRequest.ended:type_name -> quorate.v1.Reply
+	18, // 10: quorate.v1.Versions.from:type_name -> quorate.v1.Mark
+	9,  // 11: quorate.v1.Heads.heads:type_name -> quorate.v1.NamedHead
+	18, // 12: quorate.v1.NamedHead.head:type_name -> quorate.v1.Mark
+	18, // 13: quorate.v1.NamedHead.committed:type_name -> quorate.v1.Mark
+	19, // 14: quorate.v1.NamedHead.evidence:type_name -> quorate.v1.Evidence
+	11, // 15: quorate.v1.VersionCopies.copies:type_name -> quorate.v1.VersionCopy
+	16, // 16: quorate.v1.VersionCopy.record:type_name -> quorate.v1.Signed
+	17, // 17: quorate.v1.Holds.durable:type_name -> quorate.v1.Reply
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_member_proto_init() }
@@ -1070,6 +1136,7 @@ func file_member_proto_init() {
 		(*CopyRequest_Holds)(nil),
 		(*CopyRequest_Roster)(nil),
 		(*CopyRequest_Head)(nil),
+		(*CopyRequest_Ended)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1077,7 +1144,7 @@ func file_member_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_member_proto_rawDesc), len(file_member_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

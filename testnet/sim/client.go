@@ -23,8 +23,11 @@ type client struct {
 	clock      clock
 	connection receipt.PublicKey
 	sender     *journal.Sender
-	conns      []*conn
-	routes     []route
+	roster     *roster.Roster
+	regrouped  time.Duration // when it last learnt of a new term
+	linked     quorum.Set    // the nodes that it has a connection to, or keeps dialing
+	conns      [quorum.MaxNodes]*conn
+	routes     [quorum.MaxNodes]route
 	frozen     gate
 	dead       bool
 
@@ -53,11 +56,11 @@ func (timeout) Error() string { return "timed out" }
 func (timeout) Timeout() bool { return true }
 
 func (w *world) addClient(user string) *client {
-	key, n := w.keys[user], w.quorums.Seats()
-	c := &client{w: w, name: user, conns: make([]*conn, n), routes: make([]route, n), connection: receipt.PublicKey{byte(len(w.clients))}}
+	key := w.keys[user]
+	c := &client{w: w, name: user, roster: w.Roster, connection: receipt.PublicKey{byte(len(w.clients))}}
 	c.Caller = &caller.Caller{
 		Key: key, Session: journal.SessionOf(key.Public(), c.connection),
-		Checker: w.checker, Outlook: caller.NewOutlook(), Patience: 5 * time.Second,
+		Checker: journal.NewChecker(w.Roster), Outlook: caller.NewOutlook(), Patience: 5 * time.Second,
 	}
 	c.sender = journal.NewSender(w.Roster.Notary(), key, c.connection)
 	c.resume, c.stop = iter.Pull(func(yield func(struct{}) bool) {
@@ -66,10 +69,44 @@ func (w *world) addClient(user string) *client {
 		}
 	})
 	w.clients = append(w.clients, c)
-	for _, n := range w.nodes {
-		c.dial(n)
-	}
+	c.link()
 	return c
+}
+
+func (c *client) link() {
+	for n := range c.roster.Quorums().All().Nodes() {
+		if !c.linked.Has(n) {
+			c.linked |= quorum.Only(n)
+			c.dial(c.w.nodes[n])
+		}
+	}
+}
+
+// learn moves to a roster, if that is a later one. It may be nil.
+func (c *client) learn(r *roster.Roster) {
+	if c.dead || r == nil || r.Epoch() <= c.roster.Epoch() {
+		return
+	}
+	c.w.log("%s learns of %s", c.name, describeRoster(r))
+	if r.Term() != c.roster.Term() {
+		switch c.regrouped = c.w.now; {
+		case c.hold != nil && c.hold.terms.Durable:
+			c.w.counts["durable hold moved"]++
+		case c.hold != nil:
+			c.w.counts["leased hold moved"]++
+		case c.w.waiterOf(c) != nil:
+			c.w.counts["waiter started afresh"]++
+		}
+	}
+	c.roster = r
+	c.Checker.SetRoster(r)
+	for n, conn := range c.conns {
+		if conn != nil && !r.Quorums().All().Has(quorum.Node(n)) {
+			conn.sever()
+		}
+	}
+	c.link()
+	c.deliver(caller.Event{})
 }
 
 func (c *client) wake() {
@@ -128,7 +165,7 @@ func (c *client) receive(from *conn, frame *wire.NodeFrame) {
 
 func (c *client) Now() vclock.Instant { return c.clock.at(c.w.now) }
 
-func (c *client) Roster() *roster.Roster { return c.w.Roster }
+func (c *client) Roster() *roster.Roster { return c.roster }
 
 func (c *client) NewID() uint64 {
 	c.lastID++

@@ -10,13 +10,14 @@ import (
 	"github.com/quorate/quorate/protocols/fault"
 )
 
-// command is one thing that a user does: lock, release, get, put, rm, history, force
-// or sleep. Under a hold, get, put and rm act on the held name.
+// command is one thing that a user does: lock, release, get, put, rm, history, force,
+// settle, open (an acknowledged version) or sleep. Under a hold, get, put and rm act on the held name.
 type command struct {
 	verb, name string
 	terms      caller.Terms
 	value      string
 	ifVersion  *uint64
+	version    uint64 // to open
 	// limit is the length of a sleep, or the timeout of anything else.
 	limit time.Duration
 	// held says that it was meant for a hold, and is passed over without one.
@@ -156,6 +157,18 @@ func (c *client) execute(cmd command) (result string, err error) {
 			}
 		}
 		return fmt.Sprintf("has %d versions", len(records)), err
+
+	case "open":
+		o, err := c.Read(c, cmd.name, caller.Selector{Version: cmd.version})
+		if err == nil && string(o.Data) != cmd.value || errors.Is(err, fault.ErrNotFound) {
+			w.violate("G5", "version %d of %s was acknowledged as %q, and now gives %q (%v)", cmd.version, cmd.name, cmd.value, o.Data, err)
+		}
+		w.counts["version opened after a change"]++
+		return fmt.Sprint("gives version ", cmd.version), err
+
+	case "settle":
+		w.counts["settling by the admin"]++
+		return "is done", c.Settle(c, cmd.name)
 
 	case "force":
 		defer w.forcing(cmd.name)()

@@ -35,12 +35,12 @@ func (w *world) dieWriting(c *client) {
 
 // dieHearingLate holds up the answers to a holder's renewal, and kills it once it has them.
 func (w *world) dieHearingLate(c *client) {
-	for i := range c.routes {
+	for i := range w.nodes {
 		c.routes[i].back.closed = true
 	}
 	w.log("the answers to %s are held up", c.name)
 	w.after(w.upTo(700*time.Millisecond), func() {
-		for i := range c.routes {
+		for i := range w.nodes {
 			c.routes[i].back.open()
 		}
 		c.kill()
@@ -143,6 +143,7 @@ func (w *world) heal(delay func() time.Duration) {
 	for _, n := range w.nodes {
 		n.start()
 		w.thaw(n.name, &n.frozen)
+		n.peers.open()
 		for _, c := range w.clients {
 			w.mend(c, n)
 			w.thaw(c.name, &c.frozen)

@@ -18,9 +18,9 @@ const never = time.Duration(1 << 62)
 type judge struct {
 	// calmFrom is when the swarm began to owe every operation success.
 	calmFrom time.Duration
-	// sound are the nodes that never fail in a run whose only faults are f nodes. In
-	// any other run it is empty.
-	sound quorum.Set
+	// faulty are the nodes that lie or, in a mild run, may fail: no more than f of any members.
+	faulty quorum.Set
+	mild   bool // there are no other faults
 
 	locks      []*holding // asked for, in order
 	fences     map[string]uint64
@@ -125,7 +125,7 @@ func (w *world) sent(c *client, m *wire.Message) {
 
 func (w *world) arrived(n *node, c *client, m *wire.Message) {
 	if h := w.waiterOf(c); h != nil && h.settled == 0 && m.Id == h.request && m.GetRequest().GetRank() != 0 {
-		if h.rankedAt |= quorum.Only(n.id); w.sound != 0 && w.sound&^h.rankedAt == 0 {
+		if h.rankedAt |= quorum.Only(n.id); w.mild && c.roster.Quorums().All()&^w.faulty&^h.rankedAt == 0 {
 			h.settled = w.now
 		}
 	}
@@ -162,10 +162,11 @@ func (w *world) failed(c *client, cmd command, start time.Duration, err error) {
 	late := errors.Is(err, timeout{})
 	switch {
 	case errors.Is(err, fault.ErrConflict), errors.Is(err, fault.ErrNotFound), errors.Is(err, fault.ErrBusy) && cmd.terms.Try, late:
+	case cmd.verb == "settle": // the nodes ask again, and the change must end
 	case c.name == visitor:
 		w.counts["expired ticket"]++
 	case errors.Is(err, fault.ErrLockLost) && w.wasForced(cmd.name, start):
-	case errors.Is(err, fault.ErrInvalid) && c.name == onlooker && cmd.held && start < w.calmFrom:
+	case errors.Is(err, fault.ErrInvalid) && c.name == onlooker && cmd.held && (start < w.calmFrom || c.regrouped > start):
 		w.counts["settling refused to an onlooker"]++ // a limit that the threat model states
 	case w.halfWrittenByVisitor(cmd.name) && (errors.Is(err, fault.ErrNoQuorum) || errors.Is(err, fault.ErrInvalid)):
 		w.counts["head set aside"]++ // so is this: the nodes that have it count as faulty

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -15,10 +16,11 @@ import (
 
 // plot is what all liars of a run have agreed on, and what they know between them.
 type plot struct {
-	lies  []string
-	often float64
-	asked map[lock.ID]*wire.Request
-	heads []seenHead // every head that one of them ever had, abandoned ones too
+	lies    []string
+	often   float64
+	asked   map[lock.ID]*wire.Request
+	durable []*wire.Reply // every durable grant that one of them ever gave
+	heads   []seenHead    // every head that one of them ever had, abandoned ones too
 }
 
 type seenHead struct {
@@ -87,6 +89,9 @@ func (l *liar) tamper(r *wire.Reply, extra *wire.Extra) {
 	if head := r.GetGrant().GetHead(); head != nil {
 		l.heads = append(l.heads, seenHead{r.Name, head, extra.GetEvidence()})
 	}
+	if r.GetGrant().GetDurable() {
+		l.durable = append(l.durable, proto.CloneOf(r))
+	}
 	if !w.chance(l.often) {
 		return
 	}
@@ -137,7 +142,7 @@ func (l *liar) tamper(r *wire.Reply, extra *wire.Extra) {
 	case lie == "invented-head":
 		g.Head = &wire.Mark{Version: g.Head.GetVersion() + 1, Hash: bytes.Repeat([]byte{1}, 32), Fence: huge}
 	case lie == "old-head" || lie == "lifted-head":
-		old := pick(w.rng, append(slices.DeleteFunc(slices.Clone(l.heads), func(h seenHead) bool { return h.name != r.Name }), seenHead{})...)
+		old := l.oldHead(r.Name)
 		if g.Head = old.mark; lie == "lifted-head" {
 			g.Head = old.mark.Under(pick(w.rng, huge, g.Serial))
 		}
@@ -145,4 +150,54 @@ func (l *liar) tamper(r *wire.Reply, extra *wire.Extra) {
 			extra.Evidence = old.evidence
 		}
 	}
+}
+
+// falseCopy returns what the liar tells a node that catches up, or nil for silence.
+func (l *liar) falseCopy(request *wire.CopyRequest) wire.Encodable {
+	w := l.w
+	if w.counts["lie of a source"]++; w.chance(0.1) {
+		return nil
+	}
+	if request.GetHolds() {
+		holds := &wire.Holds{Clock: pick(w.rng, 0, 0, huge, uint64(l.now().Wall)-1000)}
+		if len(l.durable) > 0 && w.chance(0.5) {
+			holds.Durable = append(holds.Durable, pick(w.rng, l.durable...))
+		}
+		return holds
+	}
+	falsify := func(h *wire.NamedHead) {
+		old := l.oldHead(h.Name)
+		invented := &wire.Mark{Version: h.Head.GetVersion() + 1, Hash: bytes.Repeat([]byte{1}, 32), Fence: huge}
+		h.Head, h.Evidence = pick(w.rng, old.mark, old.mark, old.mark.Under(huge), invented), old.evidence
+		h.Committed = pick(w.rng, nil, h.Head)
+	}
+	answer := l.stored(request)
+	switch m := answer.(type) {
+	case *wire.Ending:
+		m.Over = !m.Over
+	case *wire.NamedHead:
+		falsify(m)
+	case *wire.Heads:
+		m.Heads = m.Heads[w.rng.IntN(len(m.Heads)+1):]
+		for _, h := range m.Heads {
+			falsify(h)
+		}
+	case *wire.VersionCopies:
+		if len(m.Copies) > 0 {
+			pick(w.rng, m.Copies...).Body = []byte("spoilt")
+		}
+	}
+	return answer
+}
+
+func (l *liar) oldHead(name string) seenHead {
+	return pick(l.w.rng, append(slices.DeleteFunc(slices.Clone(l.heads), func(h seenHead) bool { return h.name != name }), seenHead{})...)
+}
+
+// misdeal returns how the liar spoils its next dealing, or nil.
+func (l *liar) misdeal() func(*wire.Dealing) {
+	if !l.w.chance(l.often) {
+		return nil
+	}
+	return cheat.Dealings[pick(l.w.rng, slices.Sorted(maps.Keys(cheat.Dealings))...)]
 }

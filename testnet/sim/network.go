@@ -6,6 +6,7 @@ import (
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -36,6 +37,7 @@ type conn struct {
 	node     *node
 	receiver *journal.Receiver
 	severed  bool
+	heard    bool          // the client knows how far the node's roster goes
 	outAt    time.Duration // when the last frame in each direction arrives
 	backAt   time.Duration
 }
@@ -57,14 +59,35 @@ func (c *conn) carry(last *time.Duration, through, process *gate, arrive func())
 }
 
 func (c *conn) toNode(frame *wire.ClientFrame) {
-	c.carry(&c.outAt, &c.client.routes[c.node.id].out, &c.node.frozen, func() { c.node.receive(c, frame) })
+	var taught *roster.Roster
+	if c.heard {
+		taught = c.client.roster
+	}
+	c.carry(&c.outAt, &c.client.routes[c.node.id].out, &c.node.frozen, func() { c.node.receive(c, taught, frame) })
 }
 
 func (c *conn) toClient(frame *wire.NodeFrame) {
 	w := c.node.w
 	w.network.messages += len(frame.Answers)
 	w.traceAnswers(c, frame)
-	c.carry(&c.backAt, &c.client.routes[c.node.id].back, &c.client.frozen, func() { c.client.receive(c, frame) })
+	c.announce(func() { c.client.receive(c, frame) })
+}
+
+// announce sends the node's roster, ahead of whatever then does.
+func (c *conn) announce(then func()) {
+	r := c.node.shownRoster()
+	c.carry(&c.backAt, &c.client.routes[c.node.id].back, &c.client.frozen, func() {
+		c.heard = true
+		c.client.learn(r)
+		then()
+	})
+}
+
+// dismiss tells the client that the node answers nobody, and hangs up.
+func (c *conn) dismiss() {
+	c.announce(func() {})
+	c.node.part(c)
+	c.node.w.after(c.backAt-c.node.w.now, c.sever)
 }
 
 // sever breaks the connection. Each end notices in its own time.
@@ -92,7 +115,8 @@ func (c *client) redial(n *node) {
 }
 
 func (c *client) dial(n *node) {
-	if c.dead {
+	if c.dead || !c.roster.Quorums().All().Has(n.id) {
+		c.linked &^= quorum.Only(n.id)
 		return
 	}
 	if n.process == nil || n.frozen.closed || c.routes[n.id].out.closed || c.routes[n.id].back.closed {
@@ -100,8 +124,17 @@ func (c *client) dial(n *node) {
 		c.redial(n)
 		return
 	}
+	if problem := n.problem(); problem != "" {
+		c.Outlook.SetDown(n.id, problem)
+		c.redial(n)
+		c.learn(n.roster)
+		return
+	}
 	conn := &conn{client: c, node: n, receiver: journal.NewReceiver(c.w.Roster.Notary(), c.Key.Public(), c.connection)}
 	c.conns[n.id], n.conns[c.Session] = conn, conn
 	c.Outlook.SetDown(n.id, "")
+	if len(n.roster.Terms()) > 1 {
+		conn.announce(func() {})
+	}
 	c.deliver(caller.Event{Reconnected: quorum.Only(n.id)})
 }

@@ -6,9 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/protocols/access"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -24,7 +27,14 @@ type node struct {
 	frozen   gate
 	counter  uint64 // in its last batch
 	liar     *liar  // nil for an honest node
-	*process        // nil while it is down
+	key      receipt.Key
+	roster   *roster.Roster        // that it has stored; nil while it is empty
+	shares   []*threshold.KeyShare // those in service and those that it has consented to
+	blank    bool                  // it started empty, and has not caught up since
+	wiped    bool                  // it lost its disk, and has had no key share since
+	gone     bool                  // it was switched off for good
+	peers    gate                  // between it and the other nodes
+	*process                       // nil while it is down
 }
 
 // process is one incarnation.
@@ -35,25 +45,36 @@ type process struct {
 	conns      map[journal.Session]*conn
 	committing bool
 	tickAt     time.Duration
+	checker    *journal.Checker
+	reopen     bool     // the next batch ends the incarnation
+	flushing   []func() // run once the next output is synced
+	member
 }
 
-func newNode(w *world, id quorum.Node) *node {
-	return &node{w: w, id: id, name: fmt.Sprint("n", id+1), disk: newDisk()}
+// addNode returns an empty node, for the next seat.
+func (w *world) addNode() *node {
+	name := fmt.Sprint("n", len(w.nodes)+1)
+	n := &node{w: w, id: quorum.Node(len(w.nodes)), name: name, key: keyOf(name), disk: newDisk()}
+	w.nodes = append(w.nodes, n)
+	return n
 }
 
 func (n *node) now() vclock.Instant { return n.clock.at(n.w.now) }
 
 func (n *node) newCore(d *disk) (*access.Core, time.Duration) {
-	w := n.w
-	config := access.Config{Roster: w.Roster, Checker: w.checker, Share: w.Shares[n.id], Disk: d, Rand: rand.Reader, Tamper: n.observe}
+	config := access.Config{Roster: n.roster, Checker: n.checker, Share: n.share(), Disk: d, Rand: rand.Reader, Tamper: n.observe}
 	return access.Start(config, n.now(), fmt.Sprint(n.boots), d.stored())
 }
 
 func (n *node) start() {
-	if n.process != nil {
+	if n.process != nil || n.gone {
 		return
 	}
 	w := n.w
+	if n.roster == nil {
+		n.roster, n.blank = w.Roster, n.liar == nil
+	}
+	n.process = &process{checker: journal.NewChecker(n.roster), coreOf: map[journal.Session]*access.Core{}, conns: map[journal.Session]*conn{}}
 	core, quiet := n.newCore(n.disk)
 	if quiet > 0 {
 		w.counts["lossy restart"]++
@@ -61,13 +82,21 @@ func (n *node) start() {
 	} else if w.now > 0 {
 		w.log("%s starts", n.name)
 	}
-	n.process = &process{
-		writer: journal.NewWriter(w.Roster.Notary(), w.Nodes[n.id], n.id, w.rng.Uint64()),
-		cores:  []*access.Core{core}, coreOf: map[journal.Session]*access.Core{}, conns: map[journal.Session]*conn{},
-	}
+	n.writer, n.cores = n.newWriter(), []*access.Core{core}
 	n.write(core, true)
 	n.disk.synced = len(n.disk.writes)
 	n.input(func() {})
+	n.work()
+}
+
+func (n *node) newWriter() *journal.Writer {
+	return journal.NewWriter(n.roster.Notary(), n.key, n.id, n.w.rng.Uint64())
+}
+
+// flush runs then once all that the node has done so far is synced.
+func (n *node) flush(then func()) {
+	n.flushing = append(n.flushing, then)
+	n.input(func() { n.cores[0].Flush(n.now()) })
 }
 
 // crash ends the process. A power cut also takes what was not synced, and the boot.
@@ -86,9 +115,18 @@ func (n *node) crash(power bool) {
 	} else {
 		w.log("%s crashes", n.name)
 	}
+	n.halt()
 	n.disk.keep(kept)
+}
+
+// halt ends the process, and its connections.
+func (n *node) halt() {
+	if n.process == nil {
+		return
+	}
+	n.stopWork()
 	n.process, n.frozen = nil, gate{}
-	for _, c := range w.clients {
+	for _, c := range n.w.clients {
 		if conn := c.conns[n.id]; conn != nil {
 			conn.sever()
 		}
@@ -113,8 +151,15 @@ func (n *node) input(f func()) {
 	}
 }
 
-func (n *node) receive(c *conn, frame *wire.ClientFrame) {
+func (n *node) receive(c *conn, taught *roster.Roster, frame *wire.ClientFrame) {
 	if n.process == nil || n.conns[c.client.Session] != c {
+		return
+	}
+	if n.learn(taught) {
+		n.w.counts["node taught by a client"]++
+	}
+	if n.problem() != "" {
+		c.dismiss()
 		return
 	}
 	messages, err := c.receiver.Unwrap(frame)
@@ -188,6 +233,14 @@ func (n *node) commit() {
 			deliveries, durable = append(deliveries, more...), durable || sync
 		}
 	}
+	if n.reopen {
+		n.cores[0].Reopen()
+		n.writer, n.reopen = n.newWriter(), false
+		n.write(n.cores[0], true)
+		durable = true
+	}
+	flushed := n.flushing
+	n.flushing = nil
 	if at := w.now + n.clock.until(w.now, due); at < n.tickAt || n.tickAt <= w.now {
 		n.tickAt = at
 		n.later(at-w.now, func() { n.input(func() {}) })
@@ -199,6 +252,9 @@ func (n *node) commit() {
 			}
 		}
 		n.committing = false
+		for _, then := range flushed {
+			then()
+		}
 		if slices.ContainsFunc(n.cores, func(c *access.Core) bool { return !c.Pending().Empty() }) || n.tickAt <= w.now {
 			n.input(func() {})
 		}
@@ -242,7 +298,7 @@ func (n *node) observe(r *wire.Reply, extra *wire.Extra) {
 	}
 }
 
-// gossip tells every node of the counters in the others' last batches, again and again.
+// gossip tells every node of the counters in the others' last batches and of the roster, again and again.
 func (w *world) gossip() {
 	clocks := make(vclock.Vector, len(w.nodes))
 	for _, n := range w.nodes {
@@ -251,8 +307,14 @@ func (w *world) gossip() {
 		}
 	}
 	for _, n := range w.nodes {
-		if n.process != nil && n.counter < clocks.Rank(w.quorums) {
-			n.later(w.network.delay(), func() { n.input(func() { n.cores[0].Observe(n.now(), clocks.Rank(w.quorums)) }) })
+		if n.process == nil || n.peers.closed {
+			continue
+		}
+		if rank := clocks.Rank(n.roster.Quorums()); n.counter < rank && n.roster.Quorums().All().Has(n.id) {
+			n.later(w.network.delay(), func() { n.input(func() { n.cores[0].Observe(n.now(), rank) }) })
+		}
+		if n.roster != w.Roster {
+			n.tell(w.Roster, w.network.lag(500*time.Millisecond))
 		}
 	}
 	w.after(500*time.Millisecond, w.gossip)

@@ -6,13 +6,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
 
 // Each bug is planted in a copy of one production file, which the go command then
 // builds in its place. So the product has no switch that turns a bug on.
-var plantedBugs = []struct{ name, file, right, wrong, caught string }{
+type plantedBug struct{ name, file, right, wrong, caught string }
+
+var plantedBugs = []plantedBug{
 	{
 		"a quorum one too small", "quorum/set.go",
 		"return (s.Len() + s.F() + 2) / 2", "return (s.Len() + s.F()) / 2", "G[1345]",
@@ -43,8 +47,28 @@ var plantedBugs = []struct{ name, file, right, wrong, caught string }{
 	},
 }
 
+// These show only when the members change.
+var plantedChangeBugs = []plantedBug{
+	{
+		"no wait for leases", "access/inherit.go",
+		"now.Mono.Milliseconds() < leases[g.Serial]", "false", "G[1345]",
+	},
+	{
+		"no fence floor inherited", "handover/locks.go",
+		"counters[c.quorums().Old.Q()-1]", "0", "G[35]",
+	},
+	{
+		"no durable hold inherited", "access/inherit.go",
+		"holds.Durable = append(holds.Durable, reply)", "", "G[1345]",
+	},
+	{
+		"a client that counts only the old quorum", "caller/caller.go",
+		"r.Term(), r.Quorums(), r.Sharing()", "r.Term(), quorum.Of(r.Quorums().Old), r.Sharing()", "G[1-5]",
+	},
+}
+
 func TestPlantedBugsAreCaught(t *testing.T) {
-	for _, bug := range plantedBugs {
+	for i, bug := range slices.Concat(plantedBugs, plantedChangeBugs) {
 		t.Run(bug.name, func(t *testing.T) {
 			original, err := filepath.Abs(filepath.Join("..", "..", "protocols", bug.file))
 			must(err)
@@ -60,7 +84,8 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			must(os.WriteFile(planted, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600))
 			must(os.WriteFile(overlay, replace, 0o600))
 
-			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", ".", "-seeds", "10000", "-lines", "1").CombinedOutput()
+			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", ".", "-seeds", "10000", "-lines", "1",
+				"-changes="+strconv.FormatBool(i >= len(plantedBugs))).CombinedOutput()
 			found := regexp.MustCompile(`seed \d+ violates ` + bug.caught + `.*`).Find(out)
 			if found == nil {
 				t.Fatalf("no seed violates %s:\n%s", bug.caught, out)

@@ -17,12 +17,13 @@ const recovery = 3 * time.Minute
 // operation may fail. In a wild one, anything may happen to anyone until the healing.
 func (w *world) play() {
 	mild := w.chance(0.3)
-	faulty := w.drawMachines()
+	w.mild = mild
+	w.drawMachines()
 	length := pick(w.rng, 300*time.Millisecond, 2*time.Second, 6*time.Second)
 	latency := pick(w.rng, 200*time.Microsecond, 2*time.Millisecond, 20*time.Millisecond)
 	steady := func() time.Duration { return latency/4 + w.upTo(latency) }
 	w.network = network{delay: steady, disorder: 0.5, jitter: w.upTo}
-	w.log("%d nodes, latency %v, mild %v, faults for %v", w.quorums.Seats(), latency, mild, length)
+	w.log("%d nodes, latency %v, mild %v, faults for %v", len(w.nodes), latency, mild, length)
 	for _, n := range w.nodes {
 		n.start()
 	}
@@ -44,8 +45,8 @@ func (w *world) play() {
 		w.after(0, func() { c.order(w.drawProgram(user, names, mix, length, !mild)...) })
 	}
 	if mild {
-		w.calmFrom, w.sound = 0, w.quorums.All()&^faulty
-		for n := range faulty.Nodes() {
+		w.calmFrom = 0
+		for n := range w.faulty.Nodes() {
 			for range w.rng.IntN(4) {
 				w.after(w.upTo(length), func() { w.failNode(w.nodes[n], w.upTo(length)) })
 			}
@@ -74,6 +75,9 @@ func (w *world) play() {
 			w.ambushes = append(w.ambushes, ambush{"renewal", w.rng.IntN(2), w.dieHearingLate})
 		}
 	}
+	if w.changing {
+		w.drawChanges(length)
+	}
 	w.runUntil(length, func() bool { return false })
 
 	w.heal(steady)
@@ -86,27 +90,35 @@ func (w *world) drawClock() clock {
 	return clock{boot: w.upTo(time.Hour), drift: w.rng.Int64N(41) - 20, wall: w.upTo(2*time.Minute) - time.Minute}
 }
 
-// drawMachines returns the f nodes that lie or, in a mild run, may fail.
-func (w *world) drawMachines() (faulty quorum.Set) {
+// drawMachines draws the clocks, and the f nodes that lie or, in a mild run, may fail.
+func (w *world) drawMachines() {
 	plot := &plot{often: pick(w.rng, 0.2, 0.7, 1)}
 	for range 1 + w.rng.IntN(3) {
 		plot.lies = append(plot.lies, pick(w.rng, allLies...))
 	}
-	lying := w.chance(0.6)
-	for place, i := range w.rng.Perm(len(w.nodes)) {
-		n := w.nodes[i]
-		if n.clock = w.drawClock(); place < w.quorums.F() {
-			if faulty |= quorum.Only(n.id); lying {
-				n.liar = &liar{n, plot}
-				w.log("%s lies: %v, with chance %v", n.name, plot.lies, plot.often)
-			}
-		}
+	if w.chance(0.6) {
+		w.plot = plot
 	}
-	return faulty
+	for place, i := range w.rng.Perm(len(w.nodes)) {
+		w.drawMachine(w.nodes[i], place < w.Roster.Quorums().F())
+	}
+}
+
+func (w *world) drawMachine(n *node, faulty bool) {
+	if n.clock = w.drawClock(); !faulty || w.plot == nil && !w.mild {
+		return
+	}
+	if w.faulty |= quorum.Only(n.id); w.plot != nil {
+		n.liar = &liar{n, w.plot}
+		w.log("%s lies: %v, with chance %v", n.name, w.plot.lies, w.plot.often)
+	}
 }
 
 func (w *world) drawProgram(user string, names []string, mix float64, length time.Duration, hasty bool) (program []command) {
-	writes := 0
+	writes, durable := 0, 0.05
+	if w.changing {
+		durable = 0.2
+	}
 	access := func(name string, write bool) command {
 		cmd := command{verb: "get", name: name}
 		if write && user != onlooker {
@@ -139,7 +151,7 @@ func (w *world) drawProgram(user string, names []string, mix float64, length tim
 		}
 		terms := caller.Terms{
 			Groups: pick(w.rng, nil, nil, nil, nil, []string{lock.ReadGroup}, []string{"a"}, []string{"a", "b"}, []string{"b", "a"}),
-			Lease:  pick(w.rng, time.Second, 2*time.Second), Try: w.chance(0.1), Durable: w.chance(0.05),
+			Lease:  pick(w.rng, time.Second, 2*time.Second), Try: w.chance(0.1), Durable: w.chance(durable),
 		}
 		program = append(program, command{verb: "lock", name: name, terms: terms})
 		for range w.rng.IntN(3) {
@@ -176,11 +188,17 @@ func (w *world) finishUp(names []string) {
 			w.violate("G2", "%v by %s has not ended, %v after the world was healed", clients[i].doing, clients[i].name, recovery)
 		}
 	}
+	w.finishChanges()
 	await(workers...)
 	w.runUntil(w.calmFrom, func() bool { return false })
 	for _, name := range names {
 		reader.order(command{verb: "get", name: name}, command{verb: "lock", name: name},
 			command{verb: "release", name: name, held: true}, command{verb: "history", name: name})
+	}
+	for _, op := range w.operations {
+		if w.changing && op.verb == "put" && op.outcome == succeeded {
+			reader.order(command{verb: "open", name: op.name, value: op.value, version: op.result.version})
+		}
 	}
 	await(reader)
 }

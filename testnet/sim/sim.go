@@ -1,7 +1,7 @@
 // Package sim runs the production cores, the client's and the node's, in a world
-// that one seed decides: its network, clocks, crashes and lies. It checks exclusion,
-// fences, leases and linearizability throughout, then heals everything but the liars
-// and checks progress.
+// that one seed decides: its network, clocks, crashes, lies and changes of members. It
+// checks exclusion, fences, leases and linearizability throughout, then heals everything
+// but the liars and checks progress.
 //
 // Signatures are a cheap stand-in. Encryption is real, so its bytes differ from run
 // to run, and nothing that a core decides depends on them.
@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/protocols/journal"
-	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/roster/rostertest"
 	"github.com/quorate/quorate/protocols/vclock"
@@ -37,12 +37,16 @@ type Violation struct {
 
 func (v *Violation) Error() string { return v.Guarantee + ": " + v.Text }
 
+// ChangeEvery says which seeds change the members: its multiples.
+const ChangeEvery = 4
+
 // Run plays one seed, and adds to counts. If trace is not nil, it receives all that
 // happens. The error is a [*Violation].
 func Run(seed uint64, counts Counts, trace io.Writer) error {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	w := newWorld(pick(rng, 3, 4, 4, 4, 5, 7), rng, counts, trace)
 	defer w.close()
+	w.changing = seed%ChangeEvery == 0
 	w.play()
 	if w.violation != nil {
 		return w.violation
@@ -51,6 +55,8 @@ func Run(seed uint64, counts Counts, trace io.Writer) error {
 }
 
 var users = []string{"alice", "bob", "carol", "dave", "erin", "frank", visitor}
+
+const admin = "admin"
 
 // onlooker may read and lock, and not write. Nodes check its settling more strictly.
 const onlooker = "carol"
@@ -81,11 +87,23 @@ type swarm struct {
 
 var swarms sync.Map // from the number of nodes to a swarm, which never changes
 
+var keys sync.Map // from a node's name to its key, which is slow to derive
+
+func keyOf(name string) receipt.Key {
+	key, ok := keys.Load(name)
+	if !ok {
+		key = rostertest.Key(name)
+		keys.Store(name, key)
+	}
+	return key.(receipt.Key)
+}
+
 func swarmOf(nodes int) swarm {
 	if s, ok := swarms.Load(nodes); ok {
 		return s.(swarm)
 	}
 	s := swarm{rostertest.New(hashed{}, nodes), map[string]receipt.Key{}}
+	s.keys[admin] = s.Admin
 	for _, name := range users {
 		rights := roster.AllRights
 		if name == onlooker {
@@ -100,10 +118,9 @@ func swarmOf(nodes int) swarm {
 
 // world is one run. Everything in it happens on one thread of control.
 type world struct {
-	swarm
+	swarm   // its roster is the latest that was ordered, which nodes and clients may lack
 	rng     *rand.Rand
-	quorums quorum.System
-	checker *journal.Checker
+	checker *journal.Checker // the court's
 	counts  Counts
 	trace   io.Writer
 	terse   bool // the trace leaves messages out
@@ -115,6 +132,9 @@ type world struct {
 	clients  []*client
 	network  network
 	ambushes []ambush
+	tasks    []*task
+	plot     *plot // nil if nobody lies
+	changes
 	judge
 	court
 
@@ -123,11 +143,13 @@ type world struct {
 
 func newWorld(nodes int, rng *rand.Rand, counts Counts, trace io.Writer) *world {
 	s := swarmOf(nodes)
-	w := &world{swarm: s, rng: rng, quorums: s.Roster.Quorums(), checker: journal.NewChecker(s.Roster), counts: counts, trace: trace}
+	s.Swarm = new(*s.Swarm)
+	w := &world{swarm: s, rng: rng, checker: journal.NewChecker(s.Roster), counts: counts, trace: trace}
 	w.network.delay = func() time.Duration { return time.Millisecond }
 	w.init()
-	for n := range w.quorums.All().Nodes() {
-		w.nodes = append(w.nodes, newNode(w, n))
+	for _, share := range s.Shares {
+		n := w.addNode()
+		n.roster, n.shares = s.Roster, []*threshold.KeyShare{share}
 	}
 	return w
 }
@@ -137,6 +159,9 @@ func (w *world) close() {
 	for _, c := range w.clients {
 		c.dead = true
 		c.stop()
+	}
+	for _, t := range w.tasks {
+		t.end()
 	}
 }
 

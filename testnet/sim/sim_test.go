@@ -15,6 +15,7 @@ import (
 var (
 	seeds    = flag.Uint64("seeds", 2000, "how many seeds TestSeeds plays")
 	first    = flag.Uint64("first", 1, "the first of them")
+	changing = flag.Bool("changes", false, "play only seeds that change the members")
 	failures = flag.Int64("failures", 1, "how many of them may fail before it stops")
 	showings = flag.Int("lines", 150, "lines of the trace to print when one fails; 0 for all")
 )
@@ -36,6 +37,9 @@ func TestSeeds(t *testing.T) {
 			counts := Counts{}
 			for n := next.Add(1) - 1; n < *seeds && failed.Load() < *failures; n = next.Add(1) - 1 {
 				seed := *first + n
+				if *changing {
+					seed = ((*first+ChangeEvery-1)/ChangeEvery + n) * ChangeEvery
+				}
 				if err := Run(seed, counts, nil); err != nil {
 					failed.Add(1)
 					lines := strings.SplitAfter(traceOf(seed), "\n")
@@ -62,9 +66,11 @@ func TestSeeds(t *testing.T) {
 	for _, path := range []string{
 		"cancel", "second fence round", "settling", "expiry", "lossy restart", "lost hold", "durable grant", "lie",
 		"expired ticket", "false report", "signed state",
+		"handover", "change retargeted", "change cancelled", "wiped disk", "retired node gone", "leased hold moved", "durable hold inherited",
+		"source waited for leases", "settling by the admin", "lie of a source", "false dealer named", "version opened after a change",
 		"verdict: wrong-number", "verdict: double-grant", "verdict: reorder", "verdict: false-busy", "verdict: stale-data", "verdict: bad-share",
 	} {
-		if total[path] == 0 && *seeds >= 200 && !t.Failed() {
+		if total[path] == 0 && *seeds >= 1000 && !t.Failed() {
 			t.Errorf("no seed reached the path %q", path)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -15,6 +17,14 @@ func (w *words) when(condition bool, format string, args ...any) {
 	if condition {
 		*w = append(*w, fmt.Sprintf(format, args...))
 	}
+}
+
+func describeRoster(r *roster.Roster) string {
+	list := func(nodes quorum.Set) string { return strings.Join(r.NodeNames(nodes), ",") }
+	if q := r.Quorums(); r.Changing() != 0 {
+		return "the change from " + list(q.Old) + " to " + list(q.New)
+	}
+	return "the members " + list(r.Quorums().Old)
 }
 
 func describeMark(m *wire.Mark) string { return fmt.Sprintf("v%d@%d", m.GetVersion(), m.GetFence()) }

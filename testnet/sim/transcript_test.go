@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quorate/quorate/protocols/quorum"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts; read the difference before you commit it")
@@ -28,6 +30,8 @@ var update = flag.Bool("update", false, "rewrite the transcripts; read the diffe
 //	> crash n1, powercut n1, start n1
 //	> lie n4 bad-share                             at every chance
 //	> jump n1 -1h                                  move a wall clock, also a client's
+//	> members n2 n3 n4 n5                          begin a change; "handover" sees it through
+//	> cancel, wipe n1, off n1                      the last is for good
 //	> count                                        the messages since the last count
 func TestTranscripts(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txt")
@@ -114,6 +118,23 @@ func (s *stage) do(words []string) {
 		for _, other := range args[1:] {
 			s.route(verb, args[0], other)
 		}
+	case "members":
+		var target quorum.Set
+		for _, name := range args {
+			if s.node(name) == nil {
+				s.addNode()
+			}
+			target |= quorum.Only(s.node(name).id)
+		}
+		s.regroup(target)
+	case "handover":
+		s.spawn(s.after, func(t *task) { s.handOver(t, never) })
+	case "cancel":
+		s.cancel()
+	case "wipe":
+		s.node(args[0]).wipe()
+	case "off":
+		s.node(args[0]).switchOff()
 	case "kill":
 		s.client(args[0]).kill()
 	case "freeze":

@@ -17,7 +17,7 @@ import (
 )
 
 // rules must rise with any change here that can alter an output.
-const rules = 1
+const rules = 2
 
 // Program is a loaded function.
 type Program interface {

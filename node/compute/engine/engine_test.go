@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -16,6 +17,7 @@ func TestJQ(t *testing.T) {
 		{".", `{"b":12345678901234567890123,"a":[1.50,null,true,"é"]}`, `{"a":[1.50,null,true,"é"],"b":12345678901234567890123}` + "\n"},
 		{".[]", "[1,2]\n[3]", "1\n2\n3\n"},
 		{"select(.>1)", "1", ""},
+		{".a[] |= select(. > 1) | .b += {c: [1]} | .b.c[0] *= 3 | map_values(length)", `{"a":[1,2,3]}`, `{"a":2,"b":1}` + "\n"},
 		{"1, halt, 2", "0", "1\n"},
 		{"[env, $ENV]", "0", "[{},{}]\n"},
 		{"1, error(\"no\")", "0", "!error: no"},
@@ -34,6 +36,19 @@ func TestJQ(t *testing.T) {
 		if _, err := LoadJQ(program); err == nil {
 			t.Errorf("%s compiles", program)
 		}
+	}
+}
+
+// Each round drops an array that gojq made for the update, and then updates one of two
+// references to a value that may have been given the same address.
+func TestAnUpdateDoesNotDependOnTheGarbageCollector(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1))
+	p, err := LoadJQ(`. as $n | null | (.[range($n)] | .g[0], .g[1], .s, .s[0][0]) |= (if . == null then [$n-$n] as $a | [$a,$a] else 1 end) | [.[].s[1][0]] | add`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := Apply(p, []byte("5000\n5000\n5000\n")); string(got) != "0\n0\n0\n" || err != nil {
+		t.Errorf("got %q: %v", got, err)
 	}
 }
 

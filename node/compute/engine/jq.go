@@ -12,9 +12,35 @@ import (
 	"github.com/quorate/quorate/protocols/attest"
 )
 
-// noClock takes the place of the one builtin that reads a clock. Those that use the
-// time zone rely on the process to have set it to UTC.
-const noClock = `def now: error("a function has no clock: pass the time in the record"); .`
+// overrides replace the builtins that could differ between nodes. Those that use the time
+// zone rely on the process to have set it to UTC.
+//
+// _modify is behind |=, += and the like. It writes in place to whatever has the address of
+// a value that it made earlier, even one that has since been collected. So what the update
+// returns must share nothing, or the result would depend on when the collector ran.
+const overrides = `
+	def now: error("a function has no clock: pass the time in the record");
+	def _modify_in_place(paths; update): _modify(paths; update);
+	def _modify(paths; update): _modify_in_place(paths; update | _unshared);
+	.`
+
+func unshared(value any, _ []any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for key, member := range value {
+			object[key] = unshared(member, nil)
+		}
+		return object
+	case []any:
+		array := make([]any, len(value))
+		for i, element := range value {
+			array[i] = unshared(element, nil)
+		}
+		return array
+	}
+	return value
+}
 
 type jq struct {
 	code    *gojq.Code
@@ -29,12 +55,12 @@ func LoadJQ(text string) (Program, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	prelude, err := gojq.Parse(noClock)
+	prelude, err := gojq.Parse(overrides)
 	if err != nil {
 		return nil, err
 	}
 	query.FuncDefs = slices.Concat(prelude.FuncDefs, query.FuncDefs)
-	code, err := gojq.Compile(query)
+	code, err := gojq.Compile(query, gojq.WithFunction("_unshared", 0, 0, unshared))
 	return &jq{code: code}, err
 }
 

@@ -33,8 +33,8 @@ func (a *app) runFunctions() *cobra.Command {
 		if flags.Changed("sample") {
 			options.Sample = sample
 		}
-		if options.Format == "" && strings.EqualFold(filepath.Ext(*input), ".csv") {
-			options.Format = "csv"
+		if ending := strings.ToLower(filepath.Ext(*input)); options.Format == "" && (ending == ".csv" || ending == ".jsonl") {
+			options.Format = ending[1:]
 		}
 		in := os.Stdin
 		if *input != "-" {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-faster/jx"
 )
@@ -16,26 +17,48 @@ const (
 	titleHint  = "if there is a title above the header, remove it"
 )
 
-// separator returns the one that is commonest outside quotes in a line, or zero.
-func separator(line []byte) (commonest rune) {
-	var counts [len(separators)]int
+// tally is how often a line has each of the separators outside quotes.
+type tally [len(separators)]int
+
+func tallyOf(line []byte) (t tally) {
 	quoted := false
 	for _, c := range line {
 		if i := strings.IndexByte(separators, c); i >= 0 && !quoted {
-			counts[i]++
+			t[i]++
 		} else if c == '"' {
 			quoted = !quoted
 		}
 	}
-	if most := slices.Max(counts[:]); most > 0 {
-		return rune(separators[slices.Index(counts[:], most)])
+	return t
+}
+
+// separator returns the one that splits the header and the next row alike, or else the
+// header's commonest. The numbers are those of their lines.
+func separator(header, row tally, headerLine, rowLine int64) (rune, error) {
+	// With one column, the header may be a title, and a row with any separator gives that away.
+	if header == (tally{}) && row != header {
+		return 0, bad(rowLine, "has several cells, and the header on line %d has one: %s; a cell with one of , ; | or a tab needs quotes", headerLine, titleHint)
 	}
-	return 0
+	var alike []rune
+	for i, c := range separators {
+		if header[i] > 0 && header[i] == row[i] {
+			alike = append(alike, c)
+		}
+	}
+	switch len(alike) {
+	case 0:
+		return rune(separators[slices.Index(header[:], slices.Max(header[:]))]), nil
+	case 1:
+		return alike[0], nil
+	}
+	return 0, bad(headerLine, "could be split at %q or at %q: put the names of the columns in quotes, or a line such as sep=%[2]c above them", alike[0], alike[1])
 }
 
 func (r *reader) readCSV(first []byte) (err error) {
-	comma := separator(first)
-	if hint := bytes.TrimRight(first, "\r\n"); comma != 0 && string(hint) == "sep="+string(comma) { // Excel's
+	var comma rune
+	hint, hinted := bytes.CutPrefix(bytes.TrimRight(first, "\r\n"), []byte("sep=")) // Excel's
+	if hinted && len(hint) == 1 && bytes.ContainsAny(hint, separators) {
+		comma = rune(hint[0])
 		r.line++
 		if first, err = r.next(); first == nil {
 			return err
@@ -45,20 +68,17 @@ func (r *reader) readCSV(first []byte) (err error) {
 	if bytes.ContainsRune(bytes.TrimRight(first, "\r\n"), '\r') || bytes.ContainsRune(first, 0) {
 		return bad(skipped+1, "has a NUL, or a CR without an LF: save the file as CSV in UTF-8, with LF or CRLF line endings")
 	}
-	// With one column, the header may be a title, and rows with any separator give that away.
 	start := bytes.NewBuffer(first)
 	if comma == 0 {
+		r.line++
 		second, err := r.next()
 		if err != nil {
 			return err
 		}
-		if comma = ','; separator(second) != 0 {
-			return bad(r.line+2, "has several cells, and the header on line %d has one: %s; a cell with one of , ; | or a tab needs quotes", skipped+1, titleHint)
+		if comma, err = separator(tallyOf(first), tallyOf(second), skipped+1, r.line+1); err != nil {
+			return err
 		}
-		if !bytes.HasSuffix(first, []byte("\n")) {
-			start.WriteByte('\n')
-		}
-		start.WriteString(strings.Repeat("\n", int(r.line-skipped)))
+		start.WriteString(strings.Repeat("\n", int(r.line-skipped-1)))
 		start.Write(second)
 	}
 	rows := csv.NewReader(io.MultiReader(start, r.in))
@@ -66,14 +86,15 @@ func (r *reader) readCSV(first []byte) (err error) {
 	var header *header
 	for {
 		cells, err := rows.Read()
-		if syntax, ok := errors.AsType[*csv.ParseError](err); ok && !errors.Is(err, errLong) {
+		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
 			return bad(skipped+int64(syntax.StartLine), "is not CSV (%v): put a cell that has quotes within quotes, and double its own", syntax.Err)
-		} else if err != nil {
+		} else if len(cells) == 0 {
 			return ignoreEOF(err)
 		}
 		at, _ := rows.FieldPos(0)
 		line := skipped + int64(at)
-		switch r.source.pending = 0; {
+		switch r.line, r.source.pending = line-1, 0; {
+		case err != nil:
 		case !slices.ContainsFunc(cells, filled):
 		case header == nil:
 			header, err = parseHeader(line, cells)
@@ -86,14 +107,18 @@ func (r *reader) readCSV(first []byte) (err error) {
 		if err != nil {
 			return err
 		}
-		r.line = line
 	}
 }
 
 func filled(cell string) bool { return strings.TrimSpace(cell) != "" }
 
+func isName(cell, name string) bool {
+	return strings.TrimSpace(strings.TrimPrefix(cell, "\ufeff")) == name
+}
+
 type header struct {
-	line int64
+	line  int64
+	names []string
 	// keys has each column's name as JSON, or nil for a column that has none.
 	keys    [][]byte
 	encoder jx.Writer
@@ -103,6 +128,9 @@ func parseHeader(line int64, cells []string) (*header, error) {
 	h, seen := &header{line: line, keys: make([][]byte, len(cells))}, map[string]bool{}
 	for i, cell := range cells {
 		name := strings.TrimSpace(cell)
+		if h.names = append(h.names, name); !utf8.ValidString(name) {
+			return nil, bad(line, notUTF8)
+		}
 		// Data frames are saved with an unnamed first column, for their index.
 		if name == "" && i > 0 {
 			continue
@@ -121,6 +149,10 @@ func parseHeader(line int64, cells []string) (*header, error) {
 func (h *header) record(line int64, cells []string) ([]byte, error) {
 	if len(cells) < len(h.keys) || slices.ContainsFunc(cells[len(h.keys):], filled) {
 		return nil, bad(line, "has %d cells, and the header on line %d has %d: mend that row or, %s", len(cells), h.line, len(h.keys), titleHint)
+	}
+	// In one column, a value may well be the column's name.
+	if len(h.names) > 1 && slices.EqualFunc(cells, h.names, isName) {
+		return nil, bad(line, "repeats the header on line %d, as when files are joined: remove it", h.line)
 	}
 	w := &h.encoder
 	w.Buf = w.Buf[:0]

@@ -28,7 +28,10 @@ const (
 	CSV       Format = "csv"
 )
 
-const bufferSize = 256 << 10
+const (
+	bufferSize = 256 << 10
+	notUTF8    = "is not UTF-8: save the file in that encoding, or convert it with iconv"
+)
 
 // Read visits each record of the input as one line of JSON, which visit may keep. It
 // calls pause before anything that might wait for more input. An error from either ends it.
@@ -142,11 +145,10 @@ func (r *reader) readJSON(text []byte) (err error) {
 
 func (r *reader) emit(line int64, record []byte) error {
 	if len(record) > attest.MaxRecord {
-		r.line = line - 1
 		return errLong
 	}
 	if !utf8.Valid(record) {
-		return bad(line, "is not UTF-8: save the file in that encoding, or convert it with iconv")
+		return bad(line, notUTF8)
 	}
 	r.line = line
 	return r.visit(line, record)

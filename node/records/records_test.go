@@ -46,18 +46,34 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestTheFirstRowSettlesTheSeparator(t *testing.T) {
+	for input, want := range map[string]string{
+		"name;price, net, EUR\n\npear;1,50\n": `{"name":"pear","price, net, EUR":"1,50"}`,
+		"sep=;\nname;price, EUR\npear;1,50\n": `{"name":"pear","price, EUR":"1,50"}`,
+		"id,a|b|c\n\n1,x\n":                   `{"id":"1","a|b|c":"x"}`,
+	} {
+		if got, at, err := read(strings.NewReader(input)); got != want+"\n" || fmt.Sprint(at) != "[3]" || err != nil {
+			t.Errorf("%q gave %q on lines %v: %v", input, got, at, err)
+		}
+	}
+}
+
 func TestBadInputNamesItsLine(t *testing.T) {
 	for input, want := range map[string]string{
-		"Weather\n\na;b\n1;2\n":      "line 3 has several cells, and the header on line 1",
-		"Weather,,\na,b,c\n1,2,3\n":  "line 2 has a value in column 2",
-		"Weather, 2024\na,b,c\n":     "line 2 has 3 cells",
-		"a,b\n1,2\n3\n":              "line 3 has 1 cells",
-		"a,a\n1,2\n":                 "line 1 names two columns",
-		"a,b\r1,2\r":                 "line 1 has a NUL, or a CR",
-		"a,b\n1,2\n\"3,4\n5,6\n":     "line 3 is not CSV",
-		"a,b\n1,Zo\xeb\n":            "line 2 is not UTF-8",
-		"{\"a\":1}\n\n{\"a\":1} 2\n": "line 3 is not one JSON value",
-		"{\n\"a\":1}\n":              "line 1 is not one JSON value",
+		"Weather\n\na;b\n1;2\n":        "line 3 has several cells, and the header on line 1",
+		"Weather,,\na,b,c\n1,2,3\n":    "line 2 has a value in column 2",
+		"Weather, 2024\na,b,c\n":       "line 2 has 3 cells",
+		"a,b\n1,2\n3\n":                "line 3 has 1 cells",
+		"a,a\n1,2\n":                   "line 1 names two columns",
+		"a,b\r1,2\r":                   "line 1 has a NUL, or a CR",
+		"a,b\n1,2\n\"3,4\n5,6\n":       "line 3 is not CSV",
+		"a,b\n1,Zo\xeb\n":              "line 2 is not UTF-8",
+		"{\"a\":1}\n\n{\"a\":1} 2\n":   "line 3 is not one JSON value",
+		"a,b\n1,2\na,b\n3,4\n":         "line 3 repeats the header",
+		"\ufeffa;b\n1;2\n\ufeffa;b\n":  "line 3 repeats the header",
+		"a,\xeb\n\n1,2\n":              "line 1 is not UTF-8",
+		"name;price, EUR\npear;1,50\n": "line 1 could be split at ',' or at ';'",
+		"{\n\"a\":1}\n":                "line 1 is not one JSON value",
 	} {
 		if _, _, err := read(strings.NewReader(input)); !errors.Is(err, fault.ErrCorrupt) || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q: %v", input, err)
@@ -70,8 +86,8 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return copy(p, bytes.Repeat([]byte("x"), len(p))), nil }
 
 func TestARecordWithNoEndIsRefused(t *testing.T) {
-	for _, start := range []string{"1\n\"", "a,b\n1,\"", "a,b\n1,"} {
-		if _, _, err := read(io.MultiReader(strings.NewReader(start), endless{})); !errors.Is(err, fault.ErrInvalid) || !strings.HasPrefix(err.Error(), "line 2 is over the limit") {
+	for _, start := range []string{"1\n\n\n\"", "a,b\n\n\n1,\"", "a,b\n1,\"x\ny\"\n1,"} {
+		if _, _, err := read(io.MultiReader(strings.NewReader(start), endless{})); !errors.Is(err, fault.ErrInvalid) || !strings.HasPrefix(err.Error(), "line 4 is over the limit") {
 			t.Errorf("%q: %v", start, err)
 		}
 	}

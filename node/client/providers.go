@@ -25,6 +25,8 @@ const (
 	batchTime = 30 * time.Second
 	// stragglers is how long a run that could start waits for its other providers.
 	stragglers = time.Second
+	// rosterAge is how often a run looks whether its providers are still members.
+	rosterAge = 5 * time.Second
 )
 
 // providers is the [attest.Port] of one run.
@@ -38,6 +40,7 @@ type providers struct {
 	mu      sync.Mutex
 	ready   []quorum.Set // by stage
 	loading []quorum.Set // are being engaged for the first time
+	paces   []pace
 	warned  quorum.Set
 	changed chan struct{} // closed, and replaced, when those change
 }
@@ -48,7 +51,10 @@ type provider struct {
 	stage   int
 	request *wire.Engagement
 	lost    wake.Bell // rings when the stream has failed
-	reason  string    // why it is not ready; the providers' mutex guards it
+
+	// The providers' mutex guards these.
+	reason string // why it is not ready
+	engine string // that it said it runs
 
 	mu     sync.Mutex // held through a job
 	stream *swarm.Stream
@@ -59,7 +65,7 @@ func (c *Client) hire(ctx context.Context, chain []*roster.Function, receipts []
 	depth := len(chain)
 	ps := &providers{
 		client: c, ctx: ctx, chain: chain, hired: make([][quorum.MaxNodes]*provider, depth),
-		ready: make([]quorum.Set, depth), loading: make([]quorum.Set, depth), changed: make(chan struct{}),
+		ready: make([]quorum.Set, depth), loading: make([]quorum.Set, depth), paces: make([]pace, depth), changed: make(chan struct{}),
 	}
 	hello := c.sender.Hello(uint64(c.roster.Load().Epoch()))
 	for stage, f := range chain {
@@ -72,7 +78,20 @@ func (c *Client) hire(ctx context.Context, chain []*roster.Function, receipts []
 			ps.tended.Go(func() { ps.tend(p) })
 		}
 	}
+	ps.tended.Go(func() {
+		for pause(ctx, rosterAge) == nil {
+			_ = c.refresh(ctx) // a run needs only its providers to be up
+		}
+	})
 	return ps
+}
+
+// serves says why, if at all, a node may no longer see records.
+func (ps *providers) serves(n quorum.Node) error {
+	if !ps.client.roster.Load().Quorums().All().Has(n) {
+		return errors.New("it is no longer a member")
+	}
+	return nil
 }
 
 // tend engages a provider again whenever it is lost, less eagerly each time.
@@ -103,16 +122,23 @@ func (ps *providers) tend(p *provider) {
 }
 
 func (ps *providers) engage(p *provider) (*swarm.Stream, error) {
+	if err := ps.serves(p.Node); err != nil {
+		return nil, err
+	}
 	dialing, cancel := context.WithTimeout(ps.ctx, ps.client.options.patience())
 	defer cancel()
 	stream, err := ps.client.dialer.Open(dialing, ps.client.roster.Load().Members()[p.Node], swarm.ComputeProtocol)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := ps.exchange(stream, p.request, compute.LoadTime+batchTime); err != nil {
+	ready, err := ps.exchange(stream, p.request, compute.LoadTime+batchTime)
+	if err != nil {
 		stream.Reset()
 		return nil, err
 	}
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p.engine = ready.Engine
 	return stream, nil
 }
 
@@ -150,13 +176,18 @@ func (ps *providers) note(p *provider, err error) {
 	if ps.ready[p.stage] |= node; err != nil {
 		ps.ready[p.stage] &^= node
 		p.reason = describe(err)
-		if ps.warned&node == 0 && ps.ctx.Err() == nil {
-			ps.warned |= node
-			ps.client.options.warn("provider %s is routed around: %s", ps.name(p.Node), p.reason)
-		}
+		ps.warn(p.Node, p.reason)
 	}
 	close(ps.changed)
 	ps.changed = make(chan struct{})
+}
+
+// warn needs the mutex.
+func (ps *providers) warn(n quorum.Node, reason string) {
+	if !ps.warned.Has(n) && ps.ctx.Err() == nil {
+		ps.warned |= quorum.Only(n)
+		ps.client.options.warn("provider %s is routed around: %s", ps.name(n), reason)
+	}
 }
 
 func (ps *providers) name(n quorum.Node) string { return ps.client.roster.Load().Members()[n].Name }
@@ -168,8 +199,9 @@ func (ps *providers) look(stage int) (ready, loading quorum.Set, changed <-chan 
 }
 
 func (ps *providers) Ready(stage int) quorum.Set {
-	ready, _, _ := ps.look(stage)
-	return ready
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return ps.ready[stage] &^ ps.paces[stage].resting(ps.ready[stage], time.Now())
 }
 
 func (ps *providers) Await(stage int, among quorum.Set) error {
@@ -177,6 +209,7 @@ func (ps *providers) Await(stage int, among quorum.Set) error {
 	for late := false; ; {
 		ready, loading, changed := ps.look(stage)
 		if ready&among != 0 {
+			ps.recall(stage, ready&among)
 			return nil
 		} else if late && loading&among == 0 {
 			return ps.missing(stage, among)
@@ -188,6 +221,14 @@ func (ps *providers) Await(stage int, among quorum.Set) error {
 		case <-ps.ctx.Done():
 			return context.Cause(ps.ctx)
 		}
+	}
+}
+
+func (ps *providers) recall(stage int, needed quorum.Set) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if pace := &ps.paces[stage]; pace.resting(needed, time.Now()) == needed {
+		pace.recall(needed)
 	}
 }
 
@@ -239,18 +280,43 @@ func (ps *providers) Do(jobs []*attest.Job) error {
 func (ps *providers) do(p *provider, job *attest.Job) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stream == nil {
+	if !ps.Ready(p.stage).Has(p.Node) {
 		return
 	}
-	results, err := ps.exchange(p.stream, &wire.Inputs{Records: job.Inputs}, batchTime)
-	if err == nil {
-		err = p.Accept(ps.client.roster.Load(), job, results)
-	}
+	start := time.Now()
+	err := ps.ask(p, job)
+	ps.weigh(p, job, time.Since(start))
 	if err != nil {
-		p.stream = nil
 		ps.note(p, err)
 		p.lost.Ring()
 	}
+}
+
+func (ps *providers) ask(p *provider, job *attest.Job) error {
+	if err := ps.serves(p.Node); err != nil {
+		return err
+	}
+	results, err := ps.exchange(p.stream, &wire.Inputs{Records: job.Inputs}, batchTime)
+	if err != nil {
+		return err
+	}
+	return p.Accept(ps.client.roster.Load(), job, results)
+}
+
+// weigh compares a job with the other providers, by its time and by its engine.
+func (ps *providers) weigh(p *provider, job *attest.Job, took time.Duration) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if ps.paces[p.stage].record(p.Node, took, ps.ready[p.stage], p.Function.Liars, time.Now()) && len(job.Outputs) > 0 {
+		ps.warn(p.Node, fmt.Sprintf("it took %.0f s for a batch, far longer than the others", took.Seconds()))
+	}
+	alike := 0
+	for _, other := range ps.hired[p.stage] {
+		if other != nil && other != p && other.engine != "" && other.engine == job.Engine {
+			alike++
+		}
+	}
+	job.Unaccountable = alike < p.Function.Liars
 }
 
 func (ps *providers) Caught(stage int, liar quorum.Node, proof *wire.Dispute) {

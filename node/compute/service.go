@@ -164,7 +164,7 @@ func (e *engagement) serve() error {
 			e.worker.stop()
 		}
 	}()
-	for step := func() (*wire.Results, error) { return new(wire.Results), e.prepare(ctx) }; ; {
+	for step := func() (*wire.Results, error) { return e.prepare(ctx) }; ; {
 		if err := e.answer(step, cancel); err != nil {
 			return err
 		}
@@ -201,18 +201,20 @@ func (e *engagement) answer(step func() (*wire.Results, error), abandon func()) 
 	}
 }
 
-func (e *engagement) prepare(ctx context.Context) (err error) {
+func (e *engagement) prepare(ctx context.Context) (ready *wire.Results, err error) {
 	if err := os.MkdirAll(e.Dir, 0o700); err != nil {
-		return err
+		return nil, err
 	}
 	e.program = &wire.Program{Jq: e.Function.JQ}
 	if e.Function.WASI {
 		if e.program, err = e.module(ctx, e.Function); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	e.worker, err = startWorker(ctx, e.Dir, e.program)
-	return err
+	if e.worker, err = startWorker(ctx, e.Dir, e.program); err != nil {
+		return nil, err
+	}
+	return &wire.Results{Engine: e.worker.engine}, nil
 }
 
 func (e *engagement) run(ctx context.Context, frame []byte) (*wire.Results, error) {

@@ -30,6 +30,11 @@ type Job struct {
 	Outputs [][]byte
 	// Limit, if set, names the limit of time or memory that the next input ran into.
 	Limit string
+	// Engine is the one under which the provider signed the outputs.
+	Engine string
+	// Unaccountable says that only liars may share that engine. A lie would then risk no
+	// conviction, so the outputs are voted on even in a sampled run.
+	Unaccountable bool
 
 	tasks []*task
 	bytes int

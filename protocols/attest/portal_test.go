@@ -28,7 +28,8 @@ type rig struct {
 	alice receipt.Key
 	chain []*roster.Function
 
-	liars, down quorum.Set
+	liars, down   quorum.Set
+	unaccountable quorum.Set
 	// lie returns a liar's output or, if that is nil, has it claim a limit.
 	lie    func(truth []byte) []byte
 	part   int // if set, the most records that a provider answers at once
@@ -70,6 +71,7 @@ func (r *rig) Caught(_ int, _ quorum.Node, proof *wire.Dispute) { r.proofs = app
 func (r *rig) Do(jobs []*attest.Job) error {
 	for _, job := range jobs {
 		results := new(wire.Results)
+		job.Unaccountable = r.unaccountable.Has(job.Node)
 		for _, input := range job.Inputs {
 			output := truth(job.Stage, input)
 			if r.liars.Has(job.Node) {
@@ -140,6 +142,14 @@ func TestOutputsAreRightAndOnlyLiarsAreCaught(t *testing.T) {
 			t.Fatalf("caught %b, and the liars are %b", caught, r.liars)
 		}
 	})
+}
+
+func TestAProviderThatCannotBeConvictedIsNeverTakenAtItsWord(t *testing.T) {
+	r, records := base, numbered(1, 100)
+	r.liars, r.unaccountable, r.lie = quorum.First(2), quorum.First(2), func([]byte) []byte { return []byte("lie\n") }
+	if err := r.portal(1).Sample(&r, records, 0); err != nil || slices.ContainsFunc(records, func(r attest.Record) bool { return !right(r) }) {
+		t.Errorf("a lie got through: %v", err)
+	}
 }
 
 func TestTheFirstFailureNamesItsLine(t *testing.T) {

@@ -147,6 +147,9 @@ func (p *Portal) plan(s *stage, tasks []*task, ready quorum.Set) (*round, error)
 		}
 		unasked := usable &^ k.asked
 		output, most, next := k.lead()
+		if len(k.votes) > 0 && k.votes[0].job.Unaccountable {
+			k.need = s.Liars + 1
+		}
 		need, ask := k.need, k.need-most
 		if next > 0 { // a disagreement goes at once to all the others
 			need, ask = s.Liars+1, (unasked & ready).Len()

@@ -101,7 +101,7 @@ func (e Engagement) Accept(r *roster.Roster, job *Job, results *wire.Results) er
 		if root := tree.Root(); work.Node != uint32(e.Node) || int(work.Count) != len(outputs) || !bytes.Equal(work.Root, root[:]) {
 			return errors.New("it signed other results than it gave")
 		}
-		job.work, job.tree, job.salt = results.Work.Detached(), tree, e.Salt
+		job.Engine, job.work, job.tree, job.salt = work.Engine, results.Work.Detached(), tree, e.Salt
 	}
 	job.Outputs, job.Limit = outputs, results.Limit[:min(len(results.Limit), 200)]
 	return nil

@@ -22,7 +22,7 @@ const (
 )
 
 // Engagement opens a stream on which a provider runs one function. Results with
-// nothing in them say that it is ready.
+// only an engine in them say that it is ready.
 type Engagement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hello         *Hello                 `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
@@ -152,7 +152,7 @@ type Results struct {
 	Limit         string                 `protobuf:"bytes,3,opt,name=limit,proto3" json:"limit,omitempty"`      // that the next record ran into
 	Working       bool                   `protobuf:"varint,4,opt,name=working,proto3" json:"working,omitempty"` // the answer is still to come
 	Refusal       string                 `protobuf:"bytes,5,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	Engine        string                 `protobuf:"bytes,6,opt,name=engine,proto3" json:"engine,omitempty"` // from a worker to its node
+	Engine        string                 `protobuf:"bytes,6,opt,name=engine,proto3" json:"engine,omitempty"` // in the first, from a worker or a provider
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -179,4 +180,46 @@ func TestRunawayFunctionsAreStoppedWhileLocksGoOn(t *testing.T) {
 	}
 	s.alice.fails(75, "lock", "job", "--try", "--", "true")
 	holder.signal(syscall.SIGTERM).wait().exits(143)
+}
+
+func TestARunOutlastsAChangeOfMembersButNotItsTicket(t *testing.T) {
+	t.Parallel()
+	s := up(t)
+	s.admin.ok("grant", "carol", "run", "double")
+	_, add := s.newcomer("m1")
+	s.admin.ok("user", "add", "alice", s.alice.line("id"), "--admin")
+	s.alice.ok("approve", s.admin.proposes("fn", "add", "double", "--jq", ". * 2", "--providers", "all")).says("is in force")
+
+	in, feed := io.Pipe()
+	results, out := io.Pipe()
+	carol := s.client("carol")
+	go func() {
+		_, err := carol.Run(t.Context(), []string{"double"}, in, out, client.RunOptions{})
+		out.CloseWithError(err)
+	}()
+	doubles := func(from int) error {
+		for i := from; i < from+20; i++ {
+			var got int
+			fmt.Fprintln(feed, i)
+			if _, err := fmt.Fscanln(results, &got); err != nil {
+				return err
+			} else if got != 2*i {
+				t.Fatalf("%d gave %d", i, got)
+			}
+		}
+		return nil
+	}
+	check(t, doubles(0))
+	s.alice.ok("approve", s.admin.proposes("member", "replace", "n4", add))
+	check(t, doubles(100))
+	// With two of the first providers left, one of them has to be engaged anew.
+	s.ctl("kill", "n3")
+	s.ctl("start", "n3")
+	s.ctl("kill", "n2")
+	check(t, doubles(200))
+	s.admin.ok("revoke", "carol")
+	if err := doubles(300); !errors.Is(err, client.ErrDenied) {
+		t.Errorf("after the revocation: %v", err)
+	}
+	check(t, feed.Close())
 }

@@ -89,7 +89,7 @@ func (c *Court) check(file []byte) (verdict.Finding, error) {
 	return finding, err
 }
 
-// admit checks a verdict file, and keeps it if it is the first of its kind.
+// admit checks a verdict file, and keeps it if it is the first of its kind and has not lapsed.
 func (c *Court) admit(file []byte) error {
 	finding, err := c.check(file)
 	if err != nil {
@@ -97,7 +97,7 @@ func (c *Court) admit(file []byte) error {
 	}
 	liar := c.Keeper.Roster().Members()[finding.Node].Name
 	name := fmt.Sprintf("%s-%s.verdict", liar, finding.Kind)
-	if _, known := c.findings()[name]; known {
+	if _, known := c.findings()[name]; known || verdict.Lapsed(c.Keeper.Roster(), file) {
 		return nil
 	}
 	if err = os.MkdirAll(c.Dir, 0o700); err == nil {

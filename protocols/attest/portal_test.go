@@ -249,6 +249,22 @@ func TestNothingButOneMoreThanMayLieConvicts(t *testing.T) {
 	}
 }
 
+func TestWitnessesOfAnEarlierSwarmConvictNobody(t *testing.T) {
+	f := base.chain[0]
+	dispute := &wire.Dispute{Function: f.Wire(), Attestations: []*wire.Attestation{
+		answer(f, 0, 1, "e", "in", "true"), answer(f, 1, 1, "e", "in", "lie"), answer(f, 2, 1, "e", "in", "lie"), answer(f, 3, 1, "e", "in", "lie"),
+	}}
+	file := verdict.File(base.Roster, verdict.Outvoted(base.Roster, dispute))
+	for members, lapsed := range map[string]bool{"n1 n2 n3 n4": false, "n1 n5 n6 n7": true, "n1 n2 n3 n4 n5 n6 n7 m1 m2 m3": true} {
+		s, names := rostertest.New(receipt.Ed25519{}, 7), strings.Fields(members)
+		s.Regroup(names...)
+		s.Change(s.Handover(rostertest.SwarmKey, quorum.First(len(names)).Q()))
+		if convicts := verdict.Outvoted(s.Roster, dispute) != nil; convicts == lapsed || verdict.Lapsed(s.Roster, file) != lapsed {
+			t.Errorf("among %s, the dispute convicts: %t", members, convicts)
+		}
+	}
+}
+
 func reported(t testing.TB) *wire.Signed {
 	r := base
 	r.liars, r.lie = 1, func([]byte) []byte { return []byte("lie\n") }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quorate/quorate/crypto/receipt"
-	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -20,21 +18,6 @@ func regroup(members ...*wire.Member) *wire.Change {
 	return &wire.Change{Kind: &wire.Change_Regroup{Regroup: &wire.Regroup{Members: members}}}
 }
 
-// handover has every new member consent to a sharing of the key that a label gives.
-func handover(t testing.TB, s *rostertest.Swarm, label string, q int) *wire.Change {
-	key, _, err := threshold.Deal(threshold.Seed(receipt.Digest(receipt.Purpose(label))), q, quorum.MaxNodes)
-	if err != nil {
-		t.Fatal(err)
-	}
-	h := &wire.Handover{Commitments: key.Bytes()}
-	for n := range s.Roster.Quorums().New.Nodes() {
-		h.Consents = append(h.Consents, s.Roster.Consent(s.Nodes[n], key))
-	}
-	return &wire.Change{Kind: &wire.Change_Handover{Handover: h}}
-}
-
-const swarmKey = "test swarm key"
-
 func TestMembersChangeInTwoSteps(t *testing.T) {
 	s := rostertest.New(scheme, 4)
 	s.Regroup("n2", "n3", "n4", "m1")
@@ -42,23 +25,23 @@ func TestMembersChangeInTwoSteps(t *testing.T) {
 	if q := joint.Quorums(); q.Old != 0b1111 || q.New != 0b11110 || joint.Changing() != 2 || joint.Owners() != 0b111 {
 		t.Fatalf("the joint step has %b, and the owners %b", q, joint.Owners())
 	}
-	short, forged := handover(t, s, swarmKey, 3), handover(t, s, swarmKey, 3)
+	short, forged := s.Handover(rostertest.SwarmKey, 3), s.Handover(rostertest.SwarmKey, 3)
 	short.GetHandover().Consents = short.GetHandover().Consents[1:]
 	forged.GetHandover().Consents[3] = forged.GetHandover().Consents[0]
 	for what, change := range map[string]*wire.Change{
-		"another key": handover(t, s, "other", 3), "a low threshold": handover(t, s, swarmKey, 2), "a high one": handover(t, s, swarmKey, 4),
+		"another key": s.Handover("other", 3), "a low threshold": s.Handover(rostertest.SwarmKey, 2), "a high one": s.Handover(rostertest.SwarmKey, 4),
 		"a consent too few": short, "a forged consent": forged,
 	} {
 		if _, err := joint.Extend(joint.Sign(s.Admin, change, 1)); !errors.Is(err, fault.ErrCorrupt) {
 			t.Errorf("a handover with %s: %v", what, err)
 		}
 	}
-	stale := handover(t, s, swarmKey, 3)
+	stale := s.Handover(rostertest.SwarmKey, 3)
 	s.Regroup("n2", "n3", "n4", "m1")
 	if _, err := s.Roster.Extend(s.Roster.Sign(s.Admin, stale, 1)); err == nil {
 		t.Error("consents to one change ended another")
 	}
-	s.Change(handover(t, s, swarmKey, 3))
+	s.Change(s.Handover(rostertest.SwarmKey, 3))
 	r := s.Roster
 	if _, serves := r.Serving(s.Nodes[0].Public()); serves || r.Leavers() != 1 || r.Owners() != 0b10110 || r.Sharing().Epoch != 4 || r.QuorumsAt(1) != quorum.Of(0b1111) || r.Changing() != 0 {
 		t.Errorf("afterwards the system is %b, with the leavers %b and the owners %b", r.Quorums(), r.Leavers(), r.Owners())
@@ -77,7 +60,7 @@ func TestASwarmHasSixtyFourSeatsInItsLife(t *testing.T) {
 	s := rostertest.New(scheme, 1)
 	for i := range quorum.MaxNodes - 1 {
 		s.Regroup(fmt.Sprint("m", i))
-		s.Change(handover(t, s, swarmKey, 1))
+		s.Change(s.Handover(rostertest.SwarmKey, 1))
 	}
 	if _, err := s.Roster.Extend(s.Roster.Sign(s.Admin, regroup(rostertest.Member("one-more", true)), 1)); !errors.Is(err, fault.ErrInvalid) {
 		t.Errorf("a seat past the last: %v", err)
@@ -156,7 +139,7 @@ func TestCharterLeadsToTheNodesKeysAndShowsNoTicket(t *testing.T) {
 	s.Nodes = append(s.Nodes, rostertest.Key("m1"))
 	together(t, s, regroup(rostertest.Member("m1", true)))
 	together(t, s, grant("alice", roster.Write, "secret/", 0))
-	s.Change(handover(t, s, swarmKey, 1))
+	s.Change(s.Handover(rostertest.SwarmKey, 1))
 	r, charter := s.Roster, s.Roster.Charter()
 
 	outside, err := roster.Chartered(scheme, r.Genesis(), charter)

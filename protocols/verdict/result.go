@@ -19,6 +19,14 @@ func Outvoted(r *roster.Roster, d *wire.Dispute) *wire.Verdict {
 	return &wire.Verdict{Evidence: &wire.Verdict_Outvoted{Outvoted: d}}
 }
 
+// Lapsed reports whether a verdict file that holds under its own charter rests on
+// witnesses who are too few under a later roster: they have retired, or more may now lie.
+// They could have signed since, to frame an honest provider.
+func Lapsed(r *roster.Roster, file []byte) bool {
+	var v wire.Verdict
+	return v.UnmarshalVT(bytes.TrimPrefix(file, []byte(Header))) == nil && v.GetOutvoted() != nil && Outvoted(r, v.GetOutvoted()) == nil
+}
+
 // checkOutvoted takes the number of liars and the providers from a definition that the
 // accused itself signed. One more than that many include an honest one, and honest
 // providers with one engine never differ.
@@ -35,7 +43,7 @@ func checkOutvoted(r *roster.Roster, d *wire.Dispute) (Finding, error) {
 		}
 	}
 	// Where no liar is allowed for, it is one word against another.
-	if f.Liars == 0 || against.Len() <= f.Liars {
+	if against &= r.Quorums().All(); f.Liars == 0 || against.Len() <= max(f.Liars, r.Quorums().F()) {
 		return Finding{}, errNothing
 	}
 	return Finding{accused.Node(), BadResult, accused.Work.Wall, fmt.Sprintf(

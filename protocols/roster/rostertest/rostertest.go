@@ -15,6 +15,9 @@ import (
 
 const maxOwners = 3
 
+// SwarmKey is the label of every swarm's key.
+const SwarmKey = "test swarm key"
+
 // Swarm is a roster with all its private keys. Its methods panic on any error.
 type Swarm struct {
 	Roster *roster.Roster
@@ -34,7 +37,7 @@ func Key(label string) receipt.Key {
 // New founds a swarm of nodes named n1, n2 and so on, without addresses. The
 // first three are owners.
 func New(scheme receipt.Scheme, nodes int) *Swarm {
-	seed := threshold.Seed(receipt.Digest("test swarm key"))
+	seed := threshold.Seed(receipt.Digest(SwarmKey))
 	key, shares, err := threshold.Deal(seed, quorum.First(nodes).Q(), nodes)
 	check(err)
 	s := &Swarm{Admin: Key("admin"), Shares: shares}
@@ -87,6 +90,18 @@ func (s *Swarm) Regroup(names ...string) {
 		regroup.Members = append(regroup.Members, m)
 	}
 	s.Change(&wire.Change{Kind: &wire.Change_Regroup{Regroup: &regroup}})
+}
+
+// Handover returns the change that ends a regrouping, with the key of that label split
+// for a quorum of q.
+func (s *Swarm) Handover(label receipt.Purpose, q int) *wire.Change {
+	key, _, err := threshold.Deal(threshold.Seed(receipt.Digest(label)), q, quorum.MaxNodes)
+	check(err)
+	h := &wire.Handover{Commitments: key.Bytes()}
+	for n := range s.Roster.Quorums().New.Nodes() {
+		h.Consents = append(h.Consents, s.Roster.Consent(s.Nodes[n], key))
+	}
+	return &wire.Change{Kind: &wire.Change_Handover{Handover: h}}
 }
 
 func public(key receipt.Key) []byte {

@@ -211,6 +211,8 @@ func (ps *providers) Await(stage int, among quorum.Set) error {
 		if ready&among != 0 {
 			ps.recall(stage, ready&among)
 			return nil
+		} else if err := ps.client.mayRun(ps.chain[stage].Name); err != nil {
+			return err
 		} else if late && loading&among == 0 {
 			return ps.missing(stage, among)
 		}
@@ -256,9 +258,6 @@ func (ps *providers) assemble(excluded quorum.Set) error {
 
 func (ps *providers) missing(stage int, among quorum.Set) error {
 	f := ps.chain[stage]
-	if err := ps.client.mayRun(f.Name); err != nil {
-		return err
-	}
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	var reasons []string

@@ -90,6 +90,24 @@ as bob "quorate lock deploy --try -- true" 75
 as bob "quorate unlock --force deploy"
 as bob "quorate lock deploy --try -- echo 'bob is in'"
 
+scene "Through a gateway, any language can use Quorate, and OpenTofu can keep its state there."
+cat >like-tofu <<'END'
+#!/bin/bash
+# Speaks to the backend as OpenTofu does: like-tofu METHOD BODY [QUERY]
+host=${TF_HTTP_ADDRESS#http://} && path=/${host#*/} && host=${host%%/*}
+exec 3<>"/dev/tcp/${host/://}"
+printf '%s %s HTTP/1.0\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s' \
+	"$1" "$path$3" "$host" "$TF_HTTP_PASSWORD" ${#2} "$2" >&3
+tr -d '\r' <&3 | sed '2,/^$/d'
+END
+chmod +x like-tofu
+as alice "quorate gateway --tfstate infra/prod -- ./like-tofu LOCK '{\"ID\": \"run-1\", \"Who\": \"ci\"}'"
+as bob "quorate gateway --tfstate infra/prod -- ./like-tofu LOCK '{\"ID\": \"run-2\"}'"
+printed "423 Locked"
+as alice "quorate gateway --tfstate infra/prod -- ./like-tofu POST '{\"serial\": 1}' '?ID=run-1'"
+as bob "quorate get infra/prod && echo"
+printed '{"serial": 1}'
+
 scene "A hospital publishes results. No node can read them, and each is on the record."
 printf '<Extension %s>\n</Extension>\n' encryption add_hash >backwards.policy
 as admin "quorate topic add hospital/results --policy backwards.policy" 65

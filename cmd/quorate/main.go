@@ -37,7 +37,7 @@ func main() {
 		a.put(), a.get(), a.ls(), a.rm(), a.history(), a.lock(), a.locks(), a.unlock(),
 		a.pub(), a.sub(), a.topic(), a.policy(),
 		a.fn(), a.runFunctions(), a.attest(),
-		a.gateway(),
+		a.gateway(), a.age(),
 		a.id(), a.passphrase(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.approve(), a.admin(), a.recovery(), a.member(), a.reshare(), a.quota(), a.status(), a.version(), a.audit(), a.verify())
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")
@@ -50,6 +50,7 @@ func main() {
 		}
 		return nil
 	}
+	a.completeNames(root)
 	cli.Main(root)
 }
 

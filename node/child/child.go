@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -59,8 +60,9 @@ type Holder struct {
 // environment, open files and terminal.
 type Command struct {
 	Args    []string // the program and its arguments
+	Env     []string // added to the environment
 	Holder  Holder
-	Holds   []Hold           // at least one; the first gives QUORATE_FENCE and QUORATE_GROUP
+	Holds   []Hold           // the first, if there is one, gives QUORATE_FENCE and QUORATE_GROUP
 	Signals <-chan os.Signal // passed on to the process group; see [Notify]
 	Notice  func(string)     // if set, is told of what the user would otherwise find puzzling
 }
@@ -145,7 +147,7 @@ func (c Command) Run() (int, error) {
 	defer runtime.UnlockOSThread()
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.Env = append(os.Environ(), c.variables()...)
+	cmd.Env = slices.Concat(os.Environ(), c.Env, c.variables())
 	cmd.Env = append(cmd.Env, inherited.with(c.Holder, c.Holds, server.socket).variable())
 	cmd.SysProcAttr = groupLeader()
 	tty.offer(cmd.SysProcAttr)
@@ -162,6 +164,9 @@ func (c Command) Run() (int, error) {
 
 // variables tells the command what it holds.
 func (c Command) variables() []string {
+	if len(c.Holds) == 0 {
+		return nil
+	}
 	fences := make([]string, len(c.Holds))
 	for i, hold := range c.Holds {
 		fences[i] = strconv.FormatUint(hold.Fence(), 10)

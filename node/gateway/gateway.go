@@ -5,6 +5,7 @@ package gateway
 
 import (
 	"context"
+	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,11 +25,18 @@ const (
 	grace = 5 * time.Second
 )
 
+//go:embed openapi.yaml
+var description embed.FS
+
 // Config describes a gateway.
 type Config struct {
 	Client *client.Client
 	// Token must come with each request, as a Bearer token or a Basic password.
 	Token string
+	// Timeout, unless zero, bounds the waiting of a request that sets no bound itself.
+	Timeout time.Duration
+	// OnlyState, if set, is the clean name of a state, and nothing else is served.
+	OnlyState string
 	// Pages, if set, are the console's files. They are served under /console/ without the
 	// token, so they must hold no data. With the token, / is their index.html too.
 	Pages fs.FS
@@ -43,6 +51,7 @@ type Gateway struct {
 	config   Config
 	listener net.Listener
 	logins   logins
+	leases   leases
 }
 
 // Listen opens a loopback address such as 127.0.0.1:0. [Gateway.Serve] closes it.
@@ -57,7 +66,7 @@ func Listen(address string, config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another port with --listen", err)
 	}
-	return &Gateway{config: config, listener: listener, logins: newLogins()}, nil
+	return &Gateway{config: config, listener: listener, logins: newLogins(), leases: leases{byID: map[string]*lease{}}}, nil
 }
 
 // CheckAddress says what is wrong, if anything, with an address for [Listen].
@@ -71,7 +80,14 @@ func CheckAddress(address string) error {
 // URL returns where the gateway is, with no slash at the end.
 func (g *Gateway) URL() string { return "http://" + g.listener.Addr().String() }
 
-// Serve answers requests until ctx ends.
+func (g *Gateway) notice(format string, args ...any) {
+	if g.config.OnNotice != nil {
+		g.config.OnNotice(fmt.Sprintf(format, args...))
+	}
+}
+
+// Serve answers requests until ctx ends, and then until the locks that it gave out are
+// released or past their leases. The client must stay open for that long.
 func (g *Gateway) Serve(ctx context.Context) error {
 	requests, cutOff := context.WithCancel(context.Background())
 	defer cutOff()
@@ -83,8 +99,10 @@ func (g *Gateway) Serve(ctx context.Context) error {
 	go func() { failed <- server.Serve(g.listener) }()
 	select {
 	case err := <-failed:
+		g.drain()
 		return errors.Join(err, server.Close())
 	case <-ctx.Done():
+		g.drain()
 	}
 	patience, cancel := context.WithTimeout(requests, grace)
 	defer cancel()
@@ -95,11 +113,20 @@ func (g *Gateway) Serve(ctx context.Context) error {
 
 func (g *Gateway) routes() http.Handler {
 	private := http.NewServeMux()
+	private.Handle("/tfstate/{name...}", handler(g.tfstate))
+	if g.config.OnlyState != "" {
+		return g.authenticated(private)
+	}
 	private.Handle("GET /v1/objects/{name...}", handler(g.getObject))
-	private.Handle("PUT /v1/objects/{name...}", handler(g.putObject))
-	private.Handle("DELETE /v1/objects/{name...}", handler(g.deleteObject))
+	private.Handle("PUT /v1/objects/{name...}", handler(g.writeObject))
+	private.Handle("DELETE /v1/objects/{name...}", handler(g.writeObject))
 	private.Handle("GET /v1/objects", handler(g.listObjects))
 	private.Handle("GET /v1/history/{name...}", handler(g.history))
+	private.Handle("POST /v1/locks/{name...}", handler(g.acquire))
+	private.Handle("PUT /v1/locks/{name...}", handler(g.renew))
+	private.Handle("DELETE /v1/locks/{name...}", handler(g.release))
+	private.Handle("GET /v1/locks", handler(g.listLocks))
+	private.Handle("GET /v1/openapi.yaml", http.StripPrefix("/v1", http.FileServerFS(description)))
 	private.Handle("POST /v1/links", handler(g.newLink))
 	if g.config.Console != nil {
 		private.Handle("/v1/console/", g.config.Console)

@@ -1,28 +1,112 @@
 package gateway
 
 import (
-	"bytes"
+	"context"
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/quorate/quorate/node/client"
 	"github.com/quorate/quorate/protocols/fault"
 )
 
+// object reads and writes the versions of one name. A [client.Hold] is one.
+type object interface {
+	Get(context.Context, ...client.ReadOption) (client.Object, error)
+	Put(context.Context, []byte, ...client.WriteOption) (uint64, error)
+	Remove(context.Context, ...client.WriteOption) (uint64, error)
+}
+
+// unheld is an object each of whose operations takes a lock of its own.
+type unheld struct {
+	client *client.Client
+	name   string
+}
+
+func (u unheld) Get(ctx context.Context, options ...client.ReadOption) (client.Object, error) {
+	return u.client.Get(ctx, u.name, options...)
+}
+
+func (u unheld) Put(ctx context.Context, data []byte, options ...client.WriteOption) (uint64, error) {
+	return u.client.Put(ctx, u.name, data, options...)
+}
+
+func (u unheld) Remove(ctx context.Context, options ...client.WriteOption) (uint64, error) {
+	return u.client.Remove(ctx, u.name, options...)
+}
+
+// object returns what a request is about, under the hold that it names if it does.
+func (g *Gateway) object(r *http.Request) (object, error) {
+	if r.Header.Values(holdHeader) == nil {
+		return unheld{g.config.Client, r.PathValue("name")}, nil
+	}
+	return g.leases.find(r)
+}
+
 func etag(version uint64) string { return `"` + strconv.FormatUint(version, 10) + `"` }
 
 func (g *Gateway) getObject(w http.ResponseWriter, r *http.Request) error {
-	o, err := g.config.Client.Get(r.Context(), r.PathValue("name"))
+	q := parameters(r, "version", "no-lock", "timeout")
+	var options []client.ReadOption
+	if q.Has("version") {
+		number, err := strconv.ParseUint(q.Get("version"), 10, 64)
+		if err != nil {
+			q.fail("version takes a number, not %q", q.Get("version"))
+		}
+		options = append(options, client.AtVersion(number))
+	}
+	if q.flag("no-lock") {
+		options = append(options, client.NoLock())
+	}
+	timeout := q.duration("timeout", g.config.Timeout)
+	if q.err != nil {
+		return q.err
+	}
+	from, err := g.object(r)
 	if err != nil {
 		return err
 	}
-	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Disposition", "attachment")
-	w.Header().Set("ETag", etag(o.Number))
-	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(o.Data))
+	return g.send(w, r, from, timeout, options...)
+}
+
+// send answers with a version, or with the ranges of it that were asked for. The timeout
+// does not bound the transfer. If that fails, the body falls short of its stated length.
+func (g *Gateway) send(w http.ResponseWriter, r *http.Request, from object, timeout time.Duration, options ...client.ReadOption) error {
+	ctx, cancel := within(r.Context(), timeout)
+	defer cancel()
+	o, err := from.Get(ctx, append(options, client.Unread())...)
+	if err != nil {
+		return err
+	}
+	content := g.config.Client.Read(r.Context(), o)
+	defer func() { _ = content.Close() }()
+	h := w.Header()
+	h.Set("Content-Type", "application/octet-stream")
+	h.Set("Content-Disposition", "attachment")
+	h.Set("ETag", etag(o.Number))
+	// The writer's own ReadFrom would send a small body in two packets.
+	http.ServeContent(struct{ http.ResponseWriter }{w}, r, "", time.Time{}, watched{content, func(err error) {
+		if r.Context().Err() == nil {
+			g.notice("the transfer of %q broke off: %v", o.Name, err)
+		}
+	}})
 	return nil
+}
+
+// watched tells of the failures that [http.ServeContent] keeps to itself.
+type watched struct {
+	io.ReadSeeker
+	failed func(error)
+}
+
+func (w watched) Read(p []byte) (int, error) {
+	n, err := w.ReadSeeker.Read(p)
+	if err != nil && err != io.EOF {
+		w.failed(err)
+	}
+	return n, err
 }
 
 // condition reads If-Match and If-None-Match. One that it cannot honour is an error.
@@ -35,14 +119,41 @@ func condition(r *http.Request) ([]client.WriteOption, error) {
 	case len(noneMatch) == 1 && noneMatch[0] == "*":
 		return []client.WriteOption{client.IfVersion(0)}, nil
 	case len(match) == 1:
-		if version, err := strconv.ParseUint(string(bytes.Trim([]byte(match[0]), `"`)), 10, 64); err == nil {
+		if version, err := strconv.ParseUint(strings.Trim(match[0], `"`), 10, 64); err == nil {
 			return []client.WriteOption{client.IfVersion(version)}, nil
 		}
 	}
 	return nil, fault.New(client.ErrInvalid, `a write takes one condition: If-Match with one version, such as "3", or If-None-Match: *`)
 }
 
-func written(w http.ResponseWriter, version uint64, err error) error {
+// writeObject serves both PUT and DELETE.
+func (g *Gateway) writeObject(w http.ResponseWriter, r *http.Request) error {
+	q := parameters(r, "timeout")
+	timeout := q.duration("timeout", g.config.Timeout)
+	if q.err != nil {
+		return q.err
+	}
+	options, err := condition(r)
+	if err != nil {
+		return err
+	}
+	to, err := g.object(r)
+	if err != nil {
+		return err
+	}
+	write := to.Remove
+	if r.Method == http.MethodPut {
+		content, err := g.upload(r, r.PathValue("name"), r.Body)
+		if err != nil {
+			return err
+		}
+		write = func(ctx context.Context, options ...client.WriteOption) (uint64, error) {
+			return to.Put(ctx, nil, append(options, client.Uploaded(content))...)
+		}
+	}
+	ctx, cancel := within(r.Context(), timeout)
+	defer cancel()
+	version, err := write(ctx, options...)
 	if err != nil {
 		return err
 	}
@@ -50,33 +161,14 @@ func written(w http.ResponseWriter, version uint64, err error) error {
 	return reply(w, http.StatusOK, map[string]uint64{"version": version})
 }
 
-func (g *Gateway) putObject(w http.ResponseWriter, r *http.Request) error {
-	options, err := condition(r)
-	if err != nil {
-		return err
-	}
-	data, err := io.ReadAll(io.LimitReader(r.Body, client.MaxSize+1))
-	if err != nil {
-		return err
-	}
-	version, err := g.config.Client.Put(r.Context(), r.PathValue("name"), data, options...)
-	return written(w, version, err)
-}
-
-func (g *Gateway) deleteObject(w http.ResponseWriter, r *http.Request) error {
-	options, err := condition(r)
-	if err != nil {
-		return err
-	}
-	version, err := g.config.Client.Remove(r.Context(), r.PathValue("name"), options...)
-	return written(w, version, err)
-}
-
 func (g *Gateway) listObjects(w http.ResponseWriter, r *http.Request) error {
-	return replyLines(w, g.config.Client.List(r.Context(), r.URL.Query().Get("prefix")))
+	return replyUnder(w, r, g.config.Client.List)
 }
 
 func (g *Gateway) history(w http.ResponseWriter, r *http.Request) error {
+	if err := parameters(r).err; err != nil {
+		return err
+	}
 	versions, err := g.config.Client.History(r.Context(), r.PathValue("name"))
 	if err != nil {
 		return err

@@ -92,3 +92,12 @@ func replyLines[T any](w http.ResponseWriter, items iter.Seq2[T, error]) error {
 	}
 	return nil
 }
+
+// replyUnder answers with what a listing yields for the request's prefix.
+func replyUnder[T any](w http.ResponseWriter, r *http.Request, list func(context.Context, string) iter.Seq2[T, error]) error {
+	q := parameters(r, "prefix")
+	if q.err != nil {
+		return q.err
+	}
+	return replyLines(w, list(r.Context(), q.Get("prefix")))
+}

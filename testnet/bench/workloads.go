@@ -31,6 +31,8 @@ var workloads = []workload{
 	{"read:1", millis, "vault", "read:1", filled(looping(1, (*session).read))},
 	{"read:64", perSecond, "vault", "read:64", filled(looping(64, (*session).read))},
 	{"read-once:64", perSecond, "vault", "read:64", readOnce},
+	{"gateway:1", millis, "", "", throughGateway(1)},
+	{"gateway:64", perSecond, "", "", throughGateway(64)},
 	{"write:1", millis, "vault", "write:1", looping(1, (*session).write)},
 	{"write:64", perSecond, "vault", "write:64", looping(64, (*session).write)},
 	{"rmw:64", perSecond, "etcd", "rmw:64", filled(looping(64, (*session).update))},

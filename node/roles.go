@@ -1,6 +1,8 @@
 package node
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -18,6 +20,7 @@ import (
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/node/timing"
 	"github.com/quorate/quorate/node/witness"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -69,16 +72,26 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	if err != nil {
 		return err
 	}
+	roles.bulks, err = bulk.Open(n.ctx, bulk.Config{
+		Self: self, Key: n.key, Dir: n.path("fragments"), Store: n.store, Keeper: k, Dialer: n.host.Dialer, Problem: mover.Problem, Log: log,
+		Flush: func(ctx context.Context) error { return mover.Access.Flush(ctx) },
+	})
+	if err != nil {
+		return err
+	}
 	service, err := access.Start(access.Config{
 		Self: self, Key: n.key, Share: share, Keeper: k, Checker: checker, Store: n.store, BlobsPath: n.path("blobs"),
 		Log: log, Problem: mover.Problem, Court: judges, Hooks: n.config.Hooks,
+		Erase: func(purged history.Record) error {
+			return errors.Join(judges.Erase(purged.Capsule), roles.bulks.Erase(purged))
+		},
 		Moves:    n.discovery.Moves,
 		Describe: func(s *wire.Status) { s.Leader, s.Voters = roles.owner.Leads(), uint64(roles.owner.Voters()) },
 	})
 	if err != nil {
 		return err
 	}
-	n.roles = roles
+	n.roles, judges.Erased, mover.Access = roles, service.Erased, service
 	cosigner := &witness.Witness{Self: self, Key: n.key, Keeper: k, Store: n.store, Log: log}
 	if r.Members()[self].Owner {
 		roles.owner, err = owner.Start(owner.Config{Self: self, Host: n.host, Keeper: k, Store: n.store, Dir: n.dir, Log: log, Witness: cosigner})
@@ -120,15 +133,9 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	})
 	roles.workers.Go(func() { roles.events.Run(n.ctx) })
 	n.host.Serve(swarm.EventsProtocol, roles.events.Serve)
-	roles.bulks, err = bulk.Open(n.ctx, bulk.Config{
-		Self: self, Key: n.key, Dir: n.path("fragments"), Store: n.store, Keeper: k, Dialer: n.host.Dialer, Problem: mover.Problem, Flush: service.Flush, Log: log,
-	})
-	if err != nil {
-		return err
-	}
 	roles.workers.Go(roles.bulks.Run)
 	n.host.Serve(swarm.BulkProtocol, roles.bulks.Serve)
-	mover.Access, mover.Movers, mover.Joiners = service, []handover.Mover{roles.events.CatchUp, roles.bulks.CatchUp}, []handover.Mover{roles.owner.AwaitLog, service.AwaitProof}
+	mover.Movers, mover.Joiners = []handover.Mover{roles.events.CatchUp, roles.bulks.CatchUp}, []handover.Mover{roles.owner.AwaitLog, service.AwaitProof}
 	n.host.Serve(swarm.CopyProtocol, mover.ServeCopy)
 	n.host.Serve(swarm.StepProtocol, mover.ServeStep)
 	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Share: roles.events.Join, Log: log}

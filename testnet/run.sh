@@ -66,6 +66,12 @@ as admin "quorate revoke carol"
 net start net n4
 as carol "quorate get prod/db-password" 77
 
+scene "A purge erases a secret from every disk, and leaves the record that it was there."
+as alice "echo oops | quorate put leaked && quorate purge leaked"
+as bob "quorate get leaked --version 1" 66
+printed purged
+as bob "quorate history leaked"
+
 scene "Four processes add to a counter under its lock. Each gets a higher fence."
 cat >add-one <<'END'
 #!/bin/sh

@@ -146,6 +146,8 @@ func versionRow(v client.Version) []string {
 	size := fmt.Sprint(v.Size)
 	if v.Deleted {
 		size = "deleted"
+	} else if v.Purged {
+		size = "purged"
 	}
 	return []string{count(v.Number), size, v.User, stamp(v.Time)}
 }

@@ -158,6 +158,11 @@ func (s *Service) commit(ctx context.Context, b batch) error {
 			return err
 		}
 	}
+	if len(b.writes.erased) > 0 {
+		if err := s.erase(ctx, b.writes); err != nil {
+			return err
+		}
+	}
 
 	sealed, deliveries := b.out.Seal(c.writer, clock.Now().Wall)
 	for i := range sealed {

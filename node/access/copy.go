@@ -40,7 +40,7 @@ func (s *Service) AwaitProof(ctx context.Context, _ quorum.System) error {
 func (s *Service) Heads(after string) (*wire.Heads, error) {
 	page := new(wire.Heads)
 	err := scanObjects(s.Store, "", after, func(name string, o *wire.Object) bool {
-		page.Heads = append(page.Heads, &wire.NamedHead{Name: name, Head: o.Head, Committed: o.Committed})
+		page.Heads = append(page.Heads, &wire.NamedHead{Name: name, Head: o.Head, Committed: o.Committed, Purge: o.Purge})
 		return len(page.Heads) < listing.PageSize
 	})
 	return page, errors.Join(err, s.Store.Sync())
@@ -50,7 +50,7 @@ func (s *Service) Heads(after string) (*wire.Heads, error) {
 func (s *Service) Head(name string) (*wire.NamedHead, error) {
 	var o wire.Object
 	_, err := load(s.Store, objectKey(name), &o)
-	return &wire.NamedHead{Name: name, Head: o.Head, Committed: o.Committed, Evidence: history.EvidenceOf(&o)}, errors.Join(err, s.Store.Sync())
+	return &wire.NamedHead{Name: name, Head: o.Head, Committed: o.Committed, Purge: o.Purge, Evidence: history.EvidenceOf(&o)}, errors.Join(err, s.Store.Sync())
 }
 
 // Versions returns a name's chain from a version downwards.
@@ -96,22 +96,25 @@ func (s *Service) Kept(name string, version *wire.Mark) *wire.Signed {
 
 // Keep implements [handover.Store].
 func (s *Service) Keep(name string, record history.Record, body []byte) error {
-	err := errStopped
-	s.input(func() {
-		if s.awaitRoom(); !s.stopped && s.diskFull.Load() == nil {
-			err = s.core.Keep(clock.Now(), name, record, body)
-		}
-	})
-	return err
+	return s.withRoom(func() error { return s.core.Keep(clock.Now(), name, record, body) })
+}
+
+// Object implements [handover.Store].
+func (s *Service) Object(name string) *wire.Object {
+	var o wire.Object
+	if found, _ := load(s.Store, objectKey(name), &o); !found {
+		return nil // the core reports one that cannot be read
+	}
+	return &o
 }
 
 // Adopt implements [handover.Store].
 func (s *Service) Adopt(name string, chosen handover.Chosen) {
-	var o wire.Object
-	if _, err := load(s.Store, objectKey(name), &o); err == nil && o.Head.Compare(chosen.Head) >= 0 && o.Committed.Compare(chosen.Committed) >= 0 {
-		return
-	}
-	s.input(func() { s.core.Adopt(clock.Now(), name, chosen) })
+	s.input(func() {
+		if s.awaitRoom(); !s.stopped {
+			s.core.Adopt(clock.Now(), name, chosen)
+		}
+	})
 }
 
 // Inherit implements [handover.Store].

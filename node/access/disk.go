@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -22,6 +24,7 @@ const (
 	objectPrefix  = 'o' // then the name
 	copyPrefix    = 'v' // then the name, a zero byte, the version and its hash
 	overPrefix    = 'x' // then the name, a zero byte and the request's id
+	erasedPrefix  = 'p' // then the name, a zero byte and a purged capsule's digest
 	journalPrefix = 'j' // then the batch's number
 )
 
@@ -51,18 +54,20 @@ type disk struct {
 type writes struct {
 	objects  map[string]*wire.Object
 	copies   map[string]*wire.Copy // by key
-	over     map[string]bool       // by key
 	usage    map[receipt.PublicKey]uint64
-	counted  bool       // usage has all that was stored before
-	large    []store.Op // that index the copies with a bulk
-	blobs    [][]byte   // to be appended from offset start on
+	counted  bool            // usage has all that was stored before
+	large    []store.Op      // that index the copies with a bulk
+	flags    map[string]bool // keys that have no value
+	erased   []history.Record
+	extents  []store.Extent // of the erased
+	blobs    [][]byte       // to be appended from offset start on
 	start    uint64
 	end      uint64
 	reserved int // roughly, the bytes of the objects
 }
 
 func newWrites(offset uint64) *writes {
-	return &writes{objects: map[string]*wire.Object{}, copies: map[string]*wire.Copy{}, over: map[string]bool{}, usage: map[receipt.PublicKey]uint64{}, start: offset, end: offset}
+	return &writes{objects: map[string]*wire.Object{}, copies: map[string]*wire.Copy{}, flags: map[string]bool{}, usage: map[receipt.PublicKey]uint64{}, start: offset, end: offset}
 }
 
 func openDisk(s *store.Store, path string) (*disk, error) {
@@ -98,7 +103,7 @@ func (w *writes) ops() []store.Op {
 		ops = append(ops, store.Op{Key: []byte(key), Value: wire.Encode(c)})
 	}
 	ops = append(ops, w.large...)
-	for key := range w.over {
+	for key := range w.flags {
 		ops = append(ops, store.Op{Key: []byte(key)})
 	}
 	for name, o := range w.objects {
@@ -201,9 +206,7 @@ func (d *disk) Copy(name string, version *wire.Mark) *wire.Copy {
 }
 
 func (d *disk) AddCopy(name string, version *wire.Mark, record *wire.Signed, capsule, body []byte) *wire.Copy {
-	if d.Copy(name, version) == nil {
-		d.account(name, record, added)
-	}
+	d.account(name, record, added)
 	w := d.filling
 	c := &wire.Copy{Record: record, Offset: w.end, CapsuleSize: uint32(len(capsule)), BodySize: uint32(len(body))}
 	if len(body) > 0 {
@@ -217,12 +220,33 @@ func (d *disk) AddCopy(name string, version *wire.Mark, record *wire.Signed, cap
 }
 
 func (d *disk) Copies(name string, first uint64, visit func(uint64, *wire.Copy) bool) {
-	prefix := copiesKey(name)
-	d.fail(d.store.Scan(prefix, number(copiesKey(name), first), func(key, value []byte) (bool, error) {
+	prefix, from := string(copiesKey(name)), string(number(copiesKey(name), first))
+	unwritten := map[string]*wire.Copy{}
+	for _, w := range []*writes{d.writing, d.filling} {
+		for key, c := range w.copies {
+			if key >= from && strings.HasPrefix(key, prefix) {
+				unwritten[key] = c
+			}
+		}
+	}
+	keys, more := slices.Sorted(maps.Keys(unwritten)), true
+	emit := func(key string, c *wire.Copy) {
+		more = more && visit(binary.BigEndian.Uint64([]byte(key[len(prefix):])), c)
+	}
+	d.fail(d.store.Scan([]byte(prefix), []byte(from), func(key, value []byte) (bool, error) {
+		for ; len(keys) > 0 && keys[0] <= string(key); keys = keys[1:] {
+			emit(keys[0], unwritten[keys[0]])
+		}
 		c := new(wire.Copy)
 		err := c.UnmarshalVT(value)
-		return err == nil && visit(binary.BigEndian.Uint64(key[len(prefix):]), c), err
+		if err == nil && unwritten[string(key)] == nil {
+			emit(string(key), c)
+		}
+		return err == nil && more, err
 	}))
+	for _, key := range keys {
+		emit(key, unwritten[key])
+	}
 }
 
 func (d *disk) Capsule(c *wire.Copy) []byte { return d.blob(c.Offset, c.CapsuleSize) }
@@ -249,9 +273,10 @@ func overKey(name string, id lock.ID) []byte {
 	return number(slices.Concat([]byte{overPrefix}, []byte(name), []byte{0}, id.Session[:]), id.Request)
 }
 
-func (d *disk) Over(name string, id lock.ID) bool {
-	key := overKey(name, id)
-	if d.filling.over[string(key)] || d.writing.over[string(key)] {
+func (d *disk) Over(name string, id lock.ID) bool { return d.flag(overKey(name, id)) }
+
+func (d *disk) flag(key []byte) bool {
+	if d.filling.flags[string(key)] || d.writing.flags[string(key)] {
 		return true
 	}
 	_, err := d.store.Get(key)
@@ -261,4 +286,4 @@ func (d *disk) Over(name string, id lock.ID) bool {
 	return err == nil
 }
 
-func (d *disk) SetOver(name string, id lock.ID) { d.filling.over[string(overKey(name, id))] = true }
+func (d *disk) SetOver(name string, id lock.ID) { d.filling.flags[string(overKey(name, id))] = true }

@@ -22,6 +22,7 @@ import (
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -44,8 +45,10 @@ type Config struct {
 	Describe func(*wire.Status)
 	// Problem, if set, says why the node must answer nobody, if it must.
 	Problem func() string
-	Court   Court
-	Hooks   Hooks
+	// Erase, if set, destroys what other roles keep of a purged version. It may be called again for one.
+	Erase func(history.Record) error
+	Court Court
+	Hooks Hooks
 	// Moves, if set, returns the locations that clients need besides the roster. It
 	// returns the same pointer until they change.
 	Moves func() *wire.Locations

@@ -43,7 +43,7 @@ func TestUsageIsCountedOnceAndKept(t *testing.T) {
 		clear(d.filling.usage)
 		d.filling.counted = false
 	})
-	session(6024, add)
-	session(6024, func(d *disk) { d.account("doc", record.Signed, erased) })
+	session(6024, func(*disk) {})
+	session(6024, func(d *disk) { d.Erase(record, d.Copy("doc", record.Mark())) })
 	session(0, add)
 }

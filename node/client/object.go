@@ -42,7 +42,9 @@ type Version struct {
 	Fence   uint64 `json:"fence"`
 	Size    uint64 `json:"size"`
 	Deleted bool   `json:"deleted"`
-	User    string `json:"user"`
+	// Purged says that the content is gone. Only [Client.History] shows such a version.
+	Purged bool   `json:"purged,omitempty"`
+	User   string `json:"user"`
 	// Time is by the author's clock.
 	Time time.Time `json:"time"`
 }
@@ -57,7 +59,7 @@ type Object struct {
 
 func (c *Client) version(r history.Record) Version {
 	return Version{
-		Name: r.Name, Number: r.Version, Fence: r.Fence, Size: r.Size, Deleted: r.Deleted(),
+		Name: r.Name, Number: r.Version, Fence: r.Fence, Size: r.Size, Deleted: r.Deleted(), Purged: r.Purged,
 		User: c.roster.Load().NameOf(r.AuthorKey()), Time: time.UnixMicro(r.Time).UTC(),
 	}
 }

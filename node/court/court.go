@@ -42,6 +42,10 @@ type Config struct {
 // concurrent use.
 type Court struct {
 	Config
+	// Erased must be set before the court serves. It tells the digests of purged capsules.
+	Erased func(name string, capsule []byte) bool
+
+	filing  sync.Mutex  // held while a verdict's file is written or erased
 	news    wake.Bell   // rings when there is a new verdict
 	reports chan report // for the auditors; what does not fit is dropped
 
@@ -97,7 +101,9 @@ func (c *Court) admit(file []byte) error {
 	}
 	liar := c.Keeper.Roster().Members()[finding.Node].Name
 	name := fmt.Sprintf("%s-%s.verdict", liar, finding.Kind)
-	if _, known := c.findings()[name]; known || verdict.Lapsed(c.Keeper.Roster(), file) {
+	c.filing.Lock()
+	defer c.filing.Unlock()
+	if _, known := c.findings()[name]; known || verdict.Lapsed(c.Keeper.Roster(), file) || c.quotesPurged(finding) {
 		return nil
 	}
 	if err = os.MkdirAll(c.Dir, 0o700); err == nil {

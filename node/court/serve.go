@@ -103,14 +103,14 @@ func (c *Court) Spread(ctx context.Context, announce func()) {
 }
 
 func (c *Court) supply(ctx context.Context, to quorum.Node, news wake.Bell) {
-	member, has := c.Keeper.Roster().Members()[to], map[string]bool{}
+	member, has := c.Keeper.Roster().Members()[to], map[verdict.Finding]bool{}
 	for {
 		var retry <-chan time.Time
 		for name, finding := range c.findings() {
-			if has[name] || finding.Node == to {
+			if has[finding] || finding.Node == to {
 				continue
 			}
-			if has[name] = c.Dialer.Connected(member) && c.hand(ctx, member, name) == nil; !has[name] {
+			if has[finding] = c.Dialer.Connected(member) && c.hand(ctx, member, name) == nil; !has[finding] {
 				retry = time.After(retryEvery)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -110,7 +111,7 @@ func (s *Service) show(p *wire.CatchingUp) {
 	s.progress = p
 }
 
-// Run catches up, and then repairs, in each term until ctx ends.
+// Run catches up, and then repairs, in each term and after each change of retention, until ctx ends.
 func (s *Service) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		r := s.Keeper.Roster()
@@ -120,7 +121,7 @@ func (s *Service) Run(ctx context.Context) {
 			worker.Go(func() { s.work(term, r) })
 		}
 		s.Keeper.Await(ctx, func(next *roster.Roster) bool {
-			return next.Term() != r.Term() || next.Sharing().Epoch != r.Sharing().Epoch
+			return next.Term() != r.Term() || next.Sharing().Epoch != r.Sharing().Epoch || !maps.Equal(next.Retention(), r.Retention())
 		})
 		end()
 		worker.Wait()

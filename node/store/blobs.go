@@ -65,16 +65,23 @@ func trim(file *os.File, end uint64) error {
 	if size == end {
 		return nil
 	}
-	zeros := make([]byte, min(size-end, 1<<20))
-	for at := end; at < size; at += uint64(len(zeros)) {
-		if _, err := file.WriteAt(zeros[:min(uint64(len(zeros)), size-at)], int64(at)); err != nil {
-			return err
-		}
+	if err := zero(file, end, size); err != nil {
+		return err
 	}
 	if err := flushFile(file); err != nil {
 		return err
 	}
 	return file.Truncate(int64(end))
+}
+
+func zero(file *os.File, first, end uint64) error {
+	zeros := make([]byte, min(end-first, 1<<20))
+	for at := first; at < end; at += uint64(len(zeros)) {
+		if _, err := file.WriteAt(zeros[:min(uint64(len(zeros)), end-at)], int64(at)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Append writes the parts back to back and returns the offset of the first.

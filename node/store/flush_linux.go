@@ -14,3 +14,10 @@ func flushFile(file *os.File) error { return control(file, "fdatasync", unix.Fda
 func claim(file *os.File, size int64) {
 	_ = control(file, "fallocate", func(fd int) error { return unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, size) })
 }
+
+// release gives the disk space of a stretch of zeros back, if the file system can.
+func release(file *os.File, offset, size int64) {
+	_ = control(file, "fallocate", func(fd int) error {
+		return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
+	})
+}

@@ -33,3 +33,5 @@ func flushFile(file *os.File) error {
 
 // claim does nothing here, which leaves only the reserve.
 func claim(*os.File, int64) {}
+
+func release(*os.File, int64, int64) {}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/lock"
@@ -28,8 +29,8 @@ const (
 	cachedShares = 16384
 )
 
-// Disk is the objects of one node. What the core sets it gets back at once; the
-// two scans may leave out whatever belongs to a batch that is not yet written.
+// Disk is the objects of one node. What the core sets it gets back at once; only
+// Objects may leave out whatever belongs to a batch that is not yet written.
 // A disk that fails returns nothing, and its owner must then drop the batch.
 type Disk interface {
 	Object(name string) *wire.Object
@@ -38,11 +39,17 @@ type Disk interface {
 	Objects(prefix, after string, visit func(name string, o *wire.Object) bool)
 
 	Copy(name string, version *wire.Mark) *wire.Copy
+	// AddCopy is only for a version of which there is none.
 	AddCopy(name string, version *wire.Mark, record *wire.Signed, capsule, body []byte) *wire.Copy
 	// Copies visits the copies from version first on, lowest first.
 	Copies(name string, first uint64, visit func(version uint64, c *wire.Copy) bool)
 	Capsule(*wire.Copy) []byte
 	Body(*wire.Copy) []byte
+	// Erase returns the copy that is left of a purged version, which is only its record. The
+	// bytes of stored, unless that is nil, are gone before the batch's answers leave.
+	Erase(record history.Record, stored *wire.Copy) *wire.Copy
+	// Erased reports whether Erase has had a record with that digest of a capsule.
+	Erased(name string, capsule []byte) bool
 
 	// Over reports whether a request on a name was ended for good.
 	Over(name string, id lock.ID) bool

@@ -34,7 +34,7 @@ func (h *host) Grant(p *lock.Party, g *wire.Grant, content bool) {
 	if o != nil {
 		extra = &wire.Extra{Evidence: history.EvidenceOf(o)}
 	}
-	if stored := o.GetCopy(); content && stored.GetBodySize() > 0 {
+	if stored := o.GetCopy(); content && stored.GetBodySize() > 0 && o.Head.GetVersion() >= o.Purge.GetBefore() {
 		c.shareStored(reply, extra, stored, false)
 		if stored.BodySize <= inlineBody {
 			extra.Body = c.Disk.Body(stored)

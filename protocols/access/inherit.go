@@ -21,9 +21,6 @@ func (c *Core) SetShare(share *threshold.KeyShare) {
 
 // Keep stores a version of a chosen chain, unless the node has it.
 func (c *Core) Keep(now vclock.Instant, name string, record history.Record, body []byte) error {
-	if c.Disk.Copy(name, record.Mark()) != nil {
-		return nil
-	}
 	_, err := c.addCopy(name, version{mark: record.Mark(), record: record, body: body})
 	if err == nil {
 		c.Flush(now)
@@ -31,12 +28,17 @@ func (c *Core) Keep(now vclock.Instant, name string, record history.Record, body
 	return err
 }
 
-// Adopt moves a name's head up to a chosen one, whose version it must have kept.
+// Adopt moves a name's head up to a chosen one, which it must have kept with all before it.
 func (c *Core) Adopt(now vclock.Instant, name string, chosen handover.Chosen) {
 	c.Tick(now)
 	o := c.Disk.Object(name)
 	if chosen.Committed != nil {
 		o = c.learn(name, o, chosen.Committed, chosen.Certificate)
+	}
+	if chosen.Head.GetVersion() > o.GetWhole() {
+		o = history.Completed(o, chosen.Head.Version)
+		c.Disk.SetObject(name, o)
+		c.journalCause()
 	}
 	stored := c.Disk.Copy(name, chosen.Head)
 	v, err := parseVersion(name, chosen.Head, stored.GetRecord(), nil)
@@ -125,7 +127,11 @@ func (c *Core) Versions(name string, next *wire.Mark) *wire.VersionCopies {
 		if err != nil {
 			break
 		}
-		copies.Copies = append(copies.Copies, &wire.VersionCopy{Record: stored.Record, Body: c.Disk.Body(stored)})
+		version := &wire.VersionCopy{Record: stored.Record}
+		if record.Version >= c.Disk.Object(name).GetPurge().GetBefore() {
+			version.Body = c.Disk.Body(stored)
+		}
+		copies.Copies = append(copies.Copies, version)
 		next, size = record.Before(), size+int(stored.BodySize)
 	}
 	return copies

@@ -21,7 +21,7 @@ func RightsFor(action wire.Action) roster.Rights {
 		return roster.Lock
 	case wire.Action_READ, wire.Action_LIST, wire.Action_HISTORY:
 		return roster.Read
-	case wire.Action_WRITE, wire.Action_DELETE, wire.Action_UNLOCK:
+	case wire.Action_WRITE, wire.Action_DELETE, wire.Action_UNLOCK, wire.Action_PURGE:
 		return roster.Write
 	case wire.Action_RUN:
 		return roster.Run
@@ -91,6 +91,8 @@ func (c *Core) handle(p *lock.Party, m *wire.Message, extra *wire.Extra) error {
 		}
 	case *wire.Message_End:
 		return c.end(p, kind.End, extra)
+	case *wire.Message_Purge:
+		return c.purge(p, kind.Purge.Before, extra)
 	}
 	return nil
 }
@@ -128,7 +130,7 @@ func fits(m *wire.Message) bool {
 		if is(wire.Action_READ) || is(wire.Action_LIST, wire.Action_HISTORY) && !r.Content {
 			return slices.Equal(r.Groups, []string{lock.ReadGroup})
 		}
-		return !r.Content && (is(wire.Action_LOCK) || len(r.Groups) == 0 && is(wire.Action_WRITE, wire.Action_DELETE, wire.Action_SETTLE))
+		return !r.Content && (is(wire.Action_LOCK) || len(r.Groups) == 0 && is(wire.Action_WRITE, wire.Action_DELETE, wire.Action_SETTLE, wire.Action_PURGE))
 	case *wire.Message_Begin:
 		return is(wire.Action_RUN)
 	case *wire.Message_Store:
@@ -143,6 +145,8 @@ func fits(m *wire.Message) bool {
 		return is(wire.Action_LIST, wire.Action_LOCKS)
 	case *wire.Message_End:
 		return is(wire.Action_SETTLE, wire.Action_UNLOCK)
+	case *wire.Message_Purge:
+		return is(wire.Action_PURGE) && m.Name >= names.PastMarkers
 	}
 	return false
 }

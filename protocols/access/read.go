@@ -15,7 +15,7 @@ func (c *Core) peek(p *lock.Party) {
 	o := c.Disk.Object(p.Name)
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Peeked{Peeked: o.GetHead().Bare()}
-	c.answer(reply, &wire.Extra{Evidence: history.EvidenceOf(o)})
+	c.answer(reply, &wire.Extra{Evidence: history.EvidenceOf(o), Purge: o.GetPurge()})
 }
 
 func served(p *lock.Party) *wire.Reply {
@@ -28,7 +28,14 @@ func served(p *lock.Party) *wire.Reply {
 func (c *Core) fetch(p *lock.Party, f *wire.Fetch, in *wire.Extra) error {
 	reply, extra := served(p), &wire.Extra{}
 	stored := c.Disk.Copy(p.Name, &wire.Mark{Version: f.Version, Hash: f.Hash})
+	if purge := c.Disk.Object(p.Name).GetPurge(); f.Version > 0 && f.Version < purge.GetBefore() {
+		extra.Purge = purge
+	}
 	switch {
+	case extra.Purge != nil:
+		if stored != nil {
+			extra.Records = []*wire.Signed{stored.Record}
+		}
 	case stored != nil:
 		extra.Records = []*wire.Signed{stored.Record}
 		if f.Body && (!f.Share || stored.BodySize <= inlineBody) {
@@ -50,6 +57,10 @@ func (c *Core) fetch(p *lock.Party, f *wire.Fetch, in *wire.Extra) error {
 			return errors.New("the capsule was made for something else")
 		case len(label.To) > 0 && !bytes.Equal(label.To, p.Key[:]):
 			return errors.New("the capsule was made for another user")
+		case label.Kind == wire.Label_OBJECT:
+			if err := c.checkBrought(p.Name, f.Capsule); err != nil {
+				return err
+			}
 		}
 		c.share(reply, extra, &wire.Share{Capsule: f.Capsule}, f.Proof, func() []byte { return in.Capsule })
 	}
@@ -61,7 +72,7 @@ func (c *Core) fetch(p *lock.Party, f *wire.Fetch, in *wire.Extra) error {
 // it was stored.
 func (c *Core) shareStored(reply *wire.Reply, extra *wire.Extra, stored *wire.Copy, prove bool) {
 	var h wire.Hist
-	if h.UnmarshalVTUnsafe(stored.Record.GetBody()) == nil && h.Name == reply.Name {
+	if h.UnmarshalVTUnsafe(stored.Record.GetBody()) == nil && h.Name == reply.Name && !c.isErased(h.Name, h.Capsule) {
 		c.share(reply, extra, &wire.Share{Version: h.Version, Capsule: h.Capsule}, prove, func() []byte { return c.Disk.Capsule(stored) })
 	}
 }

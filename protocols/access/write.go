@@ -129,6 +129,8 @@ func (c *Core) checkNew(p *lock.Party, o *wire.Object, v version, extra *wire.Ex
 		return nil, errors.New("the record is not signed by this user")
 	case r.Bulk != nil && !bulk.RefOf(r.Hist).Vouched(c.Roster, extra.BulkReceipts, c.now.Wall):
 		return nil, errors.New("no quorum of the present members has vouched for the content")
+	case !r.Deleted() && (r.Version < o.GetPurge().GetBefore() || c.isErased(p.Name, r.Capsule)):
+		return nil, errPurged
 	case v.before.SameVersion(o.GetCommitted()):
 		return o, nil
 	}
@@ -144,6 +146,7 @@ func (c *Core) learn(name string, o *wire.Object, mark *wire.Mark, certificate [
 	if news {
 		c.Disk.SetObject(name, o)
 		c.journal(&wire.Record{Kind: &wire.Record_Committed{Committed: &wire.Committed{Name: name, Mark: mark}}})
+		o = c.retain(name, o)
 	}
 	return o
 }
@@ -157,7 +160,6 @@ func (c *Core) adopt(name string, o *wire.Object, v version, endorsement []byte)
 	case v.mark.SameVersion(o.GetHead()):
 		stored = o.GetCopy()
 	case v.record.Hist != nil:
-		// No earlier copy is looked for: that is rare, and a second one is harmless.
 		var err error
 		if stored, err = c.addCopy(name, v); err != nil {
 			return err
@@ -168,7 +170,14 @@ func (c *Core) adopt(name string, o *wire.Object, v version, endorsement []byte)
 	return nil
 }
 
+// addCopy returns the one copy of a version. A second would leave the first where no purge finds it.
 func (c *Core) addCopy(name string, v version) (*wire.Copy, error) {
+	if stored := c.Disk.Copy(name, v.mark); stored != nil {
+		return stored, nil
+	}
+	if !v.record.Deleted() && v.mark.Version < c.Disk.Object(name).GetPurge().GetBefore() {
+		return c.erase(v.record, nil), nil
+	}
 	sealed, err := v.record.Match(v.body)
 	if err != nil {
 		return nil, err

@@ -75,6 +75,10 @@ func Describe(r *roster.Roster, change *wire.Change) *wire.Line {
 		}
 	case *wire.Change_Revoke:
 		l.Op, l.Name, l.Detail = "revoke", kind.Revoke.Scope, "from "+kind.Revoke.User
+	case *wire.Change_Retain:
+		if l.Op, l.Name, l.Detail = "retention", kind.Retain.Scope, "removed"; kind.Retain.Keep > 0 {
+			l.Detail = fmt.Sprintf("keep %d versions", kind.Retain.Keep)
+		}
 	case *wire.Change_AddTopic:
 		l.Op, l.Name = "topic-add", kind.AddTopic.Name
 	case *wire.Change_SetPolicy:

@@ -78,6 +78,9 @@ func rowOf(r *wire.Reply) *wire.Row {
 	if topicOps[r.Action] != "" {
 		row.Detail = topicDetail(r)
 	}
+	if op == "purge" {
+		row.Detail = "and all versions before it"
+	}
 	if op == "lock" {
 		row.Group = r.GetGrant().GetGroup()
 	}
@@ -89,6 +92,8 @@ func sight(r *wire.Reply) (op string, s sighting) {
 		op = Ops[r.Action-1]
 	} else if r.Action == wire.Action_RUN {
 		op = "run"
+	} else if r.Action == wire.Action_PURGE {
+		op = "purge"
 	}
 	op = cmp.Or(op, topicOps[r.Action])
 	switch kind := r.Kind.(type) {
@@ -104,6 +109,8 @@ func sight(r *wire.Reply) (op string, s sighting) {
 		}
 	case *wire.Reply_Stored:
 		s.stage, s.version, s.fence = done, kind.Stored.GetVersion(), kind.Stored.GetFence()
+	case *wire.Reply_Purged:
+		s.stage, s.version = done, max(kind.Purged.GetBefore(), 1)-1
 	case *wire.Reply_Published, *wire.Reply_Delivered:
 		s.stage = done
 	case *wire.Reply_Peeked, *wire.Reply_Served, *wire.Reply_Over:

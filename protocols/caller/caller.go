@@ -75,7 +75,8 @@ type call struct {
 	sharing roster.Sharing
 	name    string
 	op      uint64
-	hold    *Hold // the lock that is being taken or kept meanwhile, if any
+	hold    *Hold         // the lock that is being taken or kept meanwhile, if any
+	purges  []*wire.Purge // what each node says is purged; nil until one does
 }
 
 func (c *Caller) call(port Port, name string) *call {
@@ -138,7 +139,7 @@ func (c *call) next(deadline time.Duration) (Event, error) {
 	case e.Head.Epoch < uint64(c.term.NewSince), e.Reply.Share != nil && e.Reply.Share.Sharing < uint64(c.sharing.Epoch):
 		e = Event{Reconnected: quorum.Only(e.Node)} // it is sent the roster, and asked again
 	}
-	if c.hold != nil {
+	if c.notePurge(e); c.hold != nil {
 		c.hold.hear(e)
 	}
 	return e, nil

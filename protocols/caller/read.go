@@ -28,24 +28,35 @@ type Selector struct {
 
 // Read returns a version of an object.
 func (c *Caller) Read(port Port, name string, which Selector) (Object, error) {
-	call := c.call(port, name)
+	// The head may be replaced and purged between its lock and its body.
+	for floor := uint64(0); ; {
+		call := c.call(port, name)
+		object, err := call.readOnce(which)
+		if which.Version != 0 || !errors.Is(err, ErrPurged) || call.floor() <= floor {
+			return object, err
+		}
+		floor = call.floor()
+	}
+}
+
+func (c *call) readOnce(which Selector) (Object, error) {
 	var v *version
 	var head *history.Head
 	var err error
 	switch {
 	case which.NoLock:
-		v, _, err = call.last(wire.Action_READ)
+		v, _, err = c.last(wire.Action_READ)
 	case which.Version != 0:
-		v, err = call.current(wire.Action_READ)
+		v, err = c.current(wire.Action_READ)
 	default:
-		v, head, err = call.head(wire.Action_READ, false)
+		v, head, err = c.head(wire.Action_READ, false)
 	}
 	if err != nil {
 		return Object{}, err
 	}
-	object, err := call.read(v, which.Version)
+	object, err := c.read(v, which.Version)
 	if head != nil && head.Behind != 0 && v.exists() && v.whole() {
-		call.announce(v, head.Certificate(), head.Behind, head.Behind)
+		c.announce(v, head.Certificate(), head.Behind, head.Behind)
 	}
 	return object, err
 }
@@ -106,6 +117,10 @@ func (c *Caller) History(port Port, name string) ([]history.Record, error) {
 		records = append(records, record)
 	}
 	slices.Reverse(records)
+	floor := call.floor()
+	for i, r := range records {
+		records[i].Purged = r.Version < floor && !r.Deleted()
+	}
 	return records, nil
 }
 

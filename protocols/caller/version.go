@@ -110,7 +110,7 @@ func (v *version) obtain(c *call, body bool, have func() bool) error {
 	}
 	var without quorum.Set
 	err := c.ask(question{message: v.fetch(c, wire.Action_SETTLE, &wire.Fetch{Body: body}), count: 1, hear: func(e Event) progress {
-		if v.take(c, e); have() {
+		if v.take(c, e); have() || body && v.described() && v.purged(c) != nil {
 			return complete
 		}
 		// A chosen version is on an honest node of every quorum.
@@ -120,6 +120,9 @@ func (v *version) obtain(c *call, body bool, have func() bool) error {
 		return lacking
 	}})
 	if err == nil && !have() {
+		if err := v.purged(c); err != nil && body {
+			return err
+		}
 		return fault.New(fault.ErrCorrupt, "no node that answered has an intact copy of version %d of %q; see `quorate status`", v.mark.Version, c.name)
 	}
 	return err
@@ -152,7 +155,7 @@ func (v *version) open(c *call) (Object, error) {
 	}
 	key, err := v.key(c)
 	if err != nil {
-		return Object{}, err
+		return Object{}, cmp.Or(v.purged(c), err)
 	}
 	if v.record.Bulk != nil {
 		return Object{Record: v.record, Large: &Large{Head: v.sealed.Body, Ref: bulk.RefOf(v.record.Hist).BulkRef, Key: key}}, nil
@@ -183,9 +186,9 @@ func (v *version) key(c *call) ([]byte, error) {
 	if v.dropOutdated(c); !v.hasShares(c) {
 		err := v.askShares(c, false, c.sharing.Holders.Q()-len(v.shares), v.sharers()|^c.sharing.Holders, func(e Event) progress {
 			v.take(c, e)
-			return when(v.hasShares(c))
+			return when(v.hasShares(c) || v.purged(c) != nil)
 		})
-		if err != nil {
+		if err := cmp.Or(err, v.purged(c)); err != nil {
 			return nil, err
 		}
 	}

@@ -42,6 +42,13 @@ func (r rig) Ask(to quorum.Set, request *wire.CopyRequest, hear func(quorum.Node
 	return nil
 }
 
+func (rig) Object(string) *wire.Object { return nil }
+
+func (r rig) Purge(name string, floor *wire.Purge) error {
+	r.Errorf("%q is purged before version %d on one node's word", name, floor.Before)
+	return nil
+}
+
 func (rig) Kept(string, *wire.Mark) *wire.Signed { return nil }
 
 func (r rig) Keep(name string, _ history.Record, _ []byte) error {
@@ -78,7 +85,7 @@ func (rig) Pause() error { return errors.New("held up") }
 func FuzzOneSourceLies(f *testing.F) {
 	r := rostertest.New(receipt.Ed25519{}, 4).Roster
 	mark := &wire.Mark{Version: 1, Fence: 7, Hash: make([]byte, 32)}
-	head := &wire.NamedHead{Name: "x", Head: mark, Committed: mark, Evidence: &wire.Evidence{Committed: history.Certify(mark, nil)}}
+	head := &wire.NamedHead{Name: "x", Head: mark, Committed: mark, Purge: history.CertifyPurge(2, nil), Evidence: &wire.Evidence{Committed: history.Certify(mark, nil)}}
 	heads := wire.Encode(&wire.Heads{Heads: []*wire.NamedHead{head}})
 	holds := wire.Encode(&wire.Holds{Clock: 9, Durable: []*wire.Reply{{Name: "x", Id: 1}}})
 	for _, allUp := range []bool{false, true} {

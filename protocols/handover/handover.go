@@ -35,9 +35,13 @@ type Sources interface {
 
 // Store is the node that catches up. Its methods are those of its access core.
 type Store interface {
-	// Kept returns the record of a version which it has whole, or nil.
+	// Object returns what it has written of a name, or nil.
+	Object(name string) *wire.Object
+	// Kept returns the record of a version which it has whole or purged, or nil.
 	Kept(name string, version *wire.Mark) *wire.Signed
 	Keep(name string, record history.Record, body []byte) error
+	// Purge erases the versions below a floor. From then on, Keep needs no body for them.
+	Purge(name string, floor *wire.Purge) error
 	Adopt(name string, chosen Chosen)
 	Inherit(*wire.Inherited) (done bool)
 }

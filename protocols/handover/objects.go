@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -17,8 +18,9 @@ import (
 type Object struct {
 	Name string
 
-	chosen *Chosen    // nil until it is known
-	bar    *wire.Mark // the highest head when the sources were first asked for evidence
+	chosen *Chosen     // nil until it is known
+	bar    *wire.Mark  // the highest head when the sources were first asked for evidence
+	floor  *wire.Purge // nil if nothing is known to be purged
 }
 
 // List returns the next names past after, and where to go on: [listing.End] after the last.
@@ -40,7 +42,7 @@ func (c *Copier) List(after string) (objects []*Object, next string, err error) 
 		return nil, "", err
 	}
 	next = listing.Merge(c.quorums(), pages, func(name string, row listing.Row[*wire.NamedHead]) bool {
-		objects = append(objects, &Object{Name: name, chosen: c.agreed(row)})
+		objects = append(objects, &Object{Name: name, chosen: c.agreed(row), floor: c.floor(name, row)})
 		return true
 	})
 	return objects, next, nil
@@ -68,15 +70,22 @@ func (c *Copier) agreed(row listing.Row[*wire.NamedHead]) *Chosen {
 // To take such a head anyway would be to vote for it, behind the back of a later holder.
 func (c *Copier) Copy(o *Object) (done bool, err error) {
 	if o.chosen == nil {
-		if err := c.weigh(o); err != nil || o.chosen == nil {
-			return false, err
-		}
+		err = c.weigh(o)
 	}
-	next := o.chosen.Head
-	for next.Version > 0 {
+	own := c.Store.Object(o.Name)
+	if err = cmp.Or(c.purge(o, own.GetPurge()), err); err != nil || o.chosen == nil {
+		return false, err
+	}
+	head := o.chosen.Head
+	if head.Version <= own.GetWhole() && head.Compare(own.GetHead()) <= 0 && o.chosen.Committed.Compare(own.GetCommitted()) <= 0 {
+		return true, nil
+	}
+	for next := head; next.Version > own.GetWhole(); {
 		if record, err := history.ParseAt(o.Name, next, c.Store.Kept(o.Name, next)); err == nil {
 			next = record.Before()
-		} else if next, err = c.fetch(o.Name, next); err != nil {
+		} else if below, err := c.fetch(o.Name, next); err == nil {
+			next = below
+		} else if !c.purgedSince(o, next.Version) {
 			return false, err
 		}
 	}

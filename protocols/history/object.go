@@ -22,11 +22,12 @@ func Learn(o *wire.Object, mark *wire.Mark, certificate []byte) (*wire.Object, b
 	if mark.Version < known.GetVersion() || mark.Version == known.GetVersion() && mark.Fence <= known.GetFence() {
 		return o, false
 	}
-	next := &wire.Object{Head: o.GetHead(), Copy: o.GetCopy(), Committed: mark, Certificate: certificate, Endorsement: o.GetEndorsement()}
+	next := successor(o)
+	next.Committed, next.Certificate = mark, certificate
 	if mark.Same(next.Head) {
 		next.Endorsement = nil
 	}
-	return next, true
+	return extendWhole(next), true
 }
 
 // Admissible says why mark may not become the object's head, if it may not.
@@ -47,5 +48,23 @@ func Admissible(o *wire.Object, mark, before *wire.Mark) error {
 
 // Adopt returns the object with a new head, which must be [Admissible].
 func Adopt(o *wire.Object, mark *wire.Mark, stored *wire.Copy, endorsement []byte) *wire.Object {
-	return &wire.Object{Head: mark, Copy: stored, Committed: o.GetCommitted(), Certificate: o.GetCertificate(), Endorsement: endorsement}
+	next := successor(o)
+	next.Head, next.Copy, next.Endorsement = mark, stored, endorsement
+	return extendWhole(next)
+}
+
+// successor returns a copy that may be changed.
+func successor(o *wire.Object) *wire.Object {
+	return &wire.Object{
+		Head: o.GetHead(), Copy: o.GetCopy(), Committed: o.GetCommitted(), Certificate: o.GetCertificate(), Endorsement: o.GetEndorsement(),
+		Purge: o.GetPurge(), Whole: o.GetWhole(),
+	}
+}
+
+// extendWhole counts a committed head that follows on from an unbroken chain.
+func extendWhole(next *wire.Object) *wire.Object {
+	if next.Committed.GetVersion() == next.Whole+1 && next.Committed.SameVersion(next.Head) {
+		next.Whole++
+	}
+	return next
 }

@@ -45,6 +45,8 @@ type Record struct {
 	*wire.Hist
 	Signed *wire.Signed
 	Hash   receipt.Hash
+	// Purged is set only in a reader's history, for a version whose content is gone.
+	Purged bool
 }
 
 // Sign completes a record as its author.

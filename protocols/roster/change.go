@@ -126,6 +126,8 @@ func (d *draft) apply(change *wire.Change) error {
 		return d.setQuota(kind.SetQuota)
 	case *wire.Change_Abandon:
 		return d.abandon()
+	case *wire.Change_Retain:
+		return d.retain(kind.Retain)
 	case *wire.Change_AddTopic:
 		return d.addTopic(kind.AddTopic)
 	case *wire.Change_SetPolicy:
@@ -182,10 +184,17 @@ func noSuchUser(name string) error {
 	return fault.New(fault.ErrNotFound, "the swarm has no user %q; see `quorate user ls`", name)
 }
 
+func checkScope(scope string) error {
+	if clean, err := names.CleanScope(scope); err != nil || clean != scope {
+		return cmp.Or(err, fault.New(fault.ErrInvalid, "the scope %q is not in normal form", scope))
+	}
+	return nil
+}
+
 // edit returns the draft's own copy of a user whose tickets on scope will change.
 func (d *draft) edit(name, scope string) (*User, error) {
-	if clean, err := names.CleanScope(scope); err != nil || clean != scope {
-		return nil, cmp.Or(err, fault.New(fault.ErrInvalid, "the scope %q is not in normal form", scope))
+	if err := checkScope(scope); err != nil {
+		return nil, err
 	}
 	u := d.Named(name)
 	if u == nil {

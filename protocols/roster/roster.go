@@ -40,6 +40,7 @@ type Roster struct {
 	topics       map[string]*Topic
 	systemPolicy string
 	functions    map[string]*Function // replaced, never changed
+	retention    map[string]uint64    // likewise
 }
 
 // Swarm returns the swarm's id, which is the hash of its genesis.

@@ -55,5 +55,10 @@ func checkShares(r *roster.Roster, checker *journal.Checker, s *wire.Shares) (Fi
 	if !known || len(given.Proof) == 0 || !errors.Is(sharing.Key.CheckShare(capsule, r.ShareIndex(quorum.Node(head.Node)), given.Share, given.Proof), threshold.ErrFalseShare) {
 		return Finding{}, errNothing
 	}
-	return found(head, BadShare, "gave %s a false key share for %q: the proof that it signed with the share fails", reply.User, reply.Name), nil
+	finding := found(head, BadShare, "gave %s a false key share for %q: the proof that it signed with the share fails", reply.User, reply.Name)
+	// The liar chose the name in its reply, but not the one in the label.
+	var label wire.Label
+	_ = label.UnmarshalVT(capsule.Label()) // no object has a capsule without one
+	finding.Quotes = Capsule{label.Name, string(reply.Share.Capsule)}
+	return finding, nil
 }

@@ -44,10 +44,15 @@ type Finding struct {
 	Wall int64
 	// Lie says what the node did, in plain words that follow its name.
 	Lie string
+	// Quotes is the capsule that the evidence holds, if any, which a purge must erase.
+	Quotes Capsule
 }
 
+// Capsule names one by its object and its digest.
+type Capsule struct{ Name, Digest string }
+
 func found(head *wire.Head, kind Kind, format string, args ...any) Finding {
-	return Finding{quorum.Node(head.Node), kind, head.Wall, fmt.Sprintf(format, args...)}
+	return Finding{Node: quorum.Node(head.Node), Kind: kind, Wall: head.Wall, Lie: fmt.Sprintf(format, args...)}
 }
 
 var errNothing = errors.New("it shows nothing that an honest node could not have done")

@@ -660,6 +660,7 @@ type NamedHead struct {
 	Head          *Mark                  `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
 	Committed     *Mark                  `protobuf:"bytes,3,opt,name=committed,proto3" json:"committed,omitempty"`
 	Evidence      *Evidence              `protobuf:"bytes,4,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Purge         *Purge                 `protobuf:"bytes,5,opt,name=purge,proto3" json:"purge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -722,6 +723,13 @@ func (x *NamedHead) GetEvidence() *Evidence {
 	return nil
 }
 
+func (x *NamedHead) GetPurge() *Purge {
+	if x != nil {
+		return x.Purge
+	}
+	return nil
+}
+
 type VersionCopies struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Copies        []*VersionCopy         `protobuf:"bytes,1,rep,name=copies,proto3" json:"copies,omitempty"`
@@ -769,7 +777,7 @@ func (x *VersionCopies) GetCopies() []*VersionCopy {
 type VersionCopy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Record        *Signed                `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
-	Body          []byte                 `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
+	Body          []byte                 `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"` // empty for a deletion, and for a purged version
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -990,7 +998,7 @@ var File_member_proto protoreflect.FileDescriptor
 const file_member_proto_rawDesc = "" +
 	"\n" +
 	"\fmember.proto\x12\n" +
-	"quorate.v1\x1a\rmessage.proto\x1a\fobject.proto\x1a\rreceipt.proto\x1a\fstream.proto\"E\n" +
+	"quorate.v1\x1a\rmessage.proto\x1a\fobject.proto\x1a\vpurge.proto\x1a\rreceipt.proto\x1a\fstream.proto\"E\n" +
 	"\x05Offer\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\rR\x04node\x12\x12\n" +
@@ -1037,12 +1045,13 @@ const file_member_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04from\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04from\"4\n" +
 	"\x05Heads\x12+\n" +
-	"\x05heads\x18\x01 \x03(\v2\x15.quorate.v1.NamedHeadR\x05heads\"\xa7\x01\n" +
+	"\x05heads\x18\x01 \x03(\v2\x15.quorate.v1.NamedHeadR\x05heads\"\xd0\x01\n" +
 	"\tNamedHead\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04head\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04head\x12.\n" +
 	"\tcommitted\x18\x03 \x01(\v2\x10.quorate.v1.MarkR\tcommitted\x120\n" +
-	"\bevidence\x18\x04 \x01(\v2\x14.quorate.v1.EvidenceR\bevidence\"@\n" +
+	"\bevidence\x18\x04 \x01(\v2\x14.quorate.v1.EvidenceR\bevidence\x12'\n" +
+	"\x05purge\x18\x05 \x01(\v2\x11.quorate.v1.PurgeR\x05purge\"@\n" +
 	"\rVersionCopies\x12/\n" +
 	"\x06copies\x18\x01 \x03(\v2\x17.quorate.v1.VersionCopyR\x06copies\"M\n" +
 	"\vVersionCopy\x12*\n" +
@@ -1094,6 +1103,7 @@ var file_member_proto_goTypes = []any{
 	(*Reply)(nil),         // 17: quorate.v1.Reply
 	(*Mark)(nil),          // 18: quorate.v1.Mark
 	(*Evidence)(nil),      // 19: quorate.v1.Evidence
+	(*Purge)(nil),         // 20: quorate.v1.Purge
 }
 var file_member_proto_depIdxs = []int32{
 	2,  // 0: quorate.v1.Dealing.sub_shares:type_name -> quorate.v1.SubShare
@@ -1111,14 +1121,15 @@ var file_member_proto_depIdxs = []int32{
 	18, // 12: quorate.v1.NamedHead.head:type_name -> quorate.v1.Mark
 	18, // 13: quorate.v1.NamedHead.committed:type_name -> quorate.v1.Mark
 	19, // 14: quorate.v1.NamedHead.evidence:type_name -> quorate.v1.Evidence
-	11, // 15: quorate.v1.VersionCopies.copies:type_name -> quorate.v1.VersionCopy
-	16, // 16: quorate.v1.VersionCopy.record:type_name -> quorate.v1.Signed
-	17, // 17: quorate.v1.Holds.durable:type_name -> quorate.v1.Reply
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	20, // 15: quorate.v1.NamedHead.purge:type_name -> quorate.v1.Purge
+	11, // 16: quorate.v1.VersionCopies.copies:type_name -> quorate.v1.VersionCopy
+	16, // 17: quorate.v1.VersionCopy.record:type_name -> quorate.v1.Signed
+	17, // 18: quorate.v1.Holds.durable:type_name -> quorate.v1.Reply
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_member_proto_init() }
@@ -1128,6 +1139,7 @@ func file_member_proto_init() {
 	}
 	file_message_proto_init()
 	file_object_proto_init()
+	file_purge_proto_init()
 	file_receipt_proto_init()
 	file_stream_proto_init()
 	file_member_proto_msgTypes[6].OneofWrappers = []any{

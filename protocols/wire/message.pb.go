@@ -38,6 +38,7 @@ const (
 	Action_PUBLISH            Action = 10
 	Action_SUBSCRIBE          Action = 11
 	Action_DELIVER            Action = 12
+	Action_PURGE              Action = 13
 	Action_RUN                Action = 20
 )
 
@@ -57,6 +58,7 @@ var (
 		10: "PUBLISH",
 		11: "SUBSCRIBE",
 		12: "DELIVER",
+		13: "PURGE",
 		20: "RUN",
 	}
 	Action_value = map[string]int32{
@@ -73,6 +75,7 @@ var (
 		"PUBLISH":            10,
 		"SUBSCRIBE":          11,
 		"DELIVER":            12,
+		"PURGE":              13,
 		"RUN":                20,
 	}
 )
@@ -182,6 +185,7 @@ type Message struct {
 	//	*Message_Walk
 	//	*Message_List
 	//	*Message_End
+	//	*Message_Purge
 	//	*Message_Begin
 	Kind          isMessage_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -352,6 +356,15 @@ func (x *Message) GetEnd() *End {
 	return nil
 }
 
+func (x *Message) GetPurge() *Purge {
+	if x != nil {
+		if x, ok := x.Kind.(*Message_Purge); ok {
+			return x.Purge
+		}
+	}
+	return nil
+}
+
 func (x *Message) GetBegin() *Begin {
 	if x != nil {
 		if x, ok := x.Kind.(*Message_Begin); ok {
@@ -409,6 +422,10 @@ type Message_End struct {
 	End *End `protobuf:"bytes,15,opt,name=end,proto3,oneof"`
 }
 
+type Message_Purge struct {
+	Purge *Purge `protobuf:"bytes,18,opt,name=purge,proto3,oneof"`
+}
+
 type Message_Begin struct {
 	Begin *Begin `protobuf:"bytes,30,opt,name=begin,proto3,oneof"`
 }
@@ -434,6 +451,8 @@ func (*Message_Walk) isMessage_Kind() {}
 func (*Message_List) isMessage_Kind() {}
 
 func (*Message_End) isMessage_Kind() {}
+
+func (*Message_Purge) isMessage_Kind() {}
 
 func (*Message_Begin) isMessage_Kind() {}
 
@@ -1277,6 +1296,7 @@ type Reply struct {
 	//	*Reply_Over
 	//	*Reply_Published
 	//	*Reply_Delivered
+	//	*Reply_Purged
 	Kind          isReply_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1467,6 +1487,15 @@ func (x *Reply) GetDelivered() *Delivery {
 	return nil
 }
 
+func (x *Reply) GetPurged() *Purge {
+	if x != nil {
+		if x, ok := x.Kind.(*Reply_Purged); ok {
+			return x.Purged
+		}
+	}
+	return nil
+}
+
 type isReply_Kind interface {
 	isReply_Kind()
 }
@@ -1515,6 +1544,10 @@ type Reply_Delivered struct {
 	Delivered *Delivery `protobuf:"bytes,18,opt,name=delivered,proto3,oneof"`
 }
 
+type Reply_Purged struct {
+	Purged *Purge `protobuf:"bytes,19,opt,name=purged,proto3,oneof"`
+}
+
 func (*Reply_Grant) isReply_Kind() {}
 
 func (*Reply_Wait) isReply_Kind() {}
@@ -1536,6 +1569,8 @@ func (*Reply_Over) isReply_Kind() {}
 func (*Reply_Published) isReply_Kind() {}
 
 func (*Reply_Delivered) isReply_Kind() {}
+
+func (*Reply_Purged) isReply_Kind() {}
 
 type Grant struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2050,6 +2085,7 @@ type Extra struct {
 	Grant         uint64                 `protobuf:"varint,11,opt,name=grant,proto3" json:"grant,omitempty"` // serial of the grant that a Store or Endorse runs under
 	Queue         []*Queued              `protobuf:"bytes,12,rep,name=queue,proto3" json:"queue,omitempty"`
 	BulkReceipts  []*Signed              `protobuf:"bytes,13,rep,name=bulk_receipts,json=bulkReceipts,proto3" json:"bulk_receipts,omitempty"` // with the Store of a new large version
+	Purge         *Purge                 `protobuf:"bytes,15,opt,name=purge,proto3" json:"purge,omitempty"`                                   // to be carried out or, from a node, what is purged of the name
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2178,6 +2214,13 @@ func (x *Extra) GetQueue() []*Queued {
 func (x *Extra) GetBulkReceipts() []*Signed {
 	if x != nil {
 		return x.BulkReceipts
+	}
+	return nil
+}
+
+func (x *Extra) GetPurge() *Purge {
+	if x != nil {
+		return x.Purge
 	}
 	return nil
 }
@@ -2487,7 +2530,7 @@ var File_message_proto protoreflect.FileDescriptor
 const file_message_proto_rawDesc = "" +
 	"\n" +
 	"\rmessage.proto\x12\n" +
-	"quorate.v1\x1a\fobject.proto\x1a\rreceipt.proto\x1a\vtopic.proto\"\xfb\x04\n" +
+	"quorate.v1\x1a\fobject.proto\x1a\vpurge.proto\x1a\rreceipt.proto\x1a\vtopic.proto\"\xa6\x05\n" +
 	"\aMessage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\x04R\x02op\x12\x12\n" +
@@ -2505,6 +2548,7 @@ const file_message_proto_rawDesc = "" +
 	"\x04walk\x18\r \x01(\v2\x10.quorate.v1.WalkH\x00R\x04walk\x12&\n" +
 	"\x04list\x18\x0e \x01(\v2\x10.quorate.v1.ListH\x00R\x04list\x12#\n" +
 	"\x03end\x18\x0f \x01(\v2\x0f.quorate.v1.EndH\x00R\x03end\x12)\n" +
+	"\x05purge\x18\x12 \x01(\v2\x11.quorate.v1.PurgeH\x00R\x05purge\x12)\n" +
 	"\x05begin\x18\x1e \x01(\v2\x11.quorate.v1.BeginH\x00R\x05beginB\x06\n" +
 	"\x04kind\"\xc4\x01\n" +
 	"\aRequest\x12\x16\n" +
@@ -2557,7 +2601,7 @@ const file_message_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x04R\x04last\"\x1c\n" +
 	"\x04List\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\fR\x05after\"\xca\x05\n" +
+	"\x05after\x18\x01 \x01(\fR\x05after\"\xf7\x05\n" +
 	"\x05Reply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x0e\n" +
@@ -2577,7 +2621,8 @@ const file_message_proto_rawDesc = "" +
 	"\x06served\x18\x0f \x01(\v2\x12.quorate.v1.ServedH\x00R\x06served\x12+\n" +
 	"\x04over\x18\x10 \x01(\v2\x15.quorate.v1.RequestIDH\x00R\x04over\x127\n" +
 	"\tpublished\x18\x11 \x01(\v2\x17.quorate.v1.PublicationH\x00R\tpublished\x124\n" +
-	"\tdelivered\x18\x12 \x01(\v2\x14.quorate.v1.DeliveryH\x00R\tdeliveredB\x06\n" +
+	"\tdelivered\x18\x12 \x01(\v2\x14.quorate.v1.DeliveryH\x00R\tdelivered\x12+\n" +
+	"\x06purged\x18\x13 \x01(\v2\x11.quorate.v1.PurgeH\x00R\x06purgedB\x06\n" +
 	"\x04kind\"\x80\x03\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x14\n" +
@@ -2627,7 +2672,7 @@ const file_message_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x18\n" +
 	"\acapsule\x18\x02 \x01(\fR\acapsule\x12\x16\n" +
 	"\x06digest\x18\x03 \x01(\fR\x06digest\x12\x18\n" +
-	"\asharing\x18\x04 \x01(\x04R\asharing\"\xf5\x03\n" +
+	"\asharing\x18\x04 \x01(\x04R\asharing\"\x9e\x04\n" +
 	"\x05Extra\x12\x16\n" +
 	"\x06stored\x18\x1e \x01(\x04R\x06stored\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x18\n" +
@@ -2643,7 +2688,8 @@ const file_message_proto_rawDesc = "" +
 	" \x03(\v2\x12.quorate.v1.ListedR\alisting\x12\x14\n" +
 	"\x05grant\x18\v \x01(\x04R\x05grant\x12(\n" +
 	"\x05queue\x18\f \x03(\v2\x12.quorate.v1.QueuedR\x05queue\x127\n" +
-	"\rbulk_receipts\x18\r \x03(\v2\x12.quorate.v1.SignedR\fbulkReceipts\"n\n" +
+	"\rbulk_receipts\x18\r \x03(\v2\x12.quorate.v1.SignedR\fbulkReceipts\x12'\n" +
+	"\x05purge\x18\x0f \x01(\v2\x11.quorate.v1.PurgeR\x05purge\"n\n" +
 	"\x06Listed\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04head\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04head\x12*\n" +
@@ -2668,7 +2714,7 @@ const file_message_proto_rawDesc = "" +
 	"\tsignature\x18\x05 \x01(\fR\tsignature\"4\n" +
 	"\x04Leaf\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\fR\amessage\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash*\xb7\x01\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash*\xc2\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04LOCK\x10\x01\x12\b\n" +
@@ -2686,7 +2732,8 @@ const file_message_proto_rawDesc = "" +
 	"\aPUBLISH\x10\n" +
 	"\x12\r\n" +
 	"\tSUBSCRIBE\x10\v\x12\v\n" +
-	"\aDELIVER\x10\f\x12\a\n" +
+	"\aDELIVER\x10\f\x12\t\n" +
+	"\x05PURGE\x10\r\x12\a\n" +
 	"\x03RUN\x10\x14B+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
@@ -2734,12 +2781,13 @@ var file_message_proto_goTypes = []any{
 	(*Queued)(nil),      // 27: quorate.v1.Queued
 	(*Envelope)(nil),    // 28: quorate.v1.Envelope
 	(*Leaf)(nil),        // 29: quorate.v1.Leaf
-	(*Mark)(nil),        // 30: quorate.v1.Mark
-	(*Signed)(nil),      // 31: quorate.v1.Signed
-	(*Publication)(nil), // 32: quorate.v1.Publication
-	(*Delivery)(nil),    // 33: quorate.v1.Delivery
-	(*Evidence)(nil),    // 34: quorate.v1.Evidence
-	(*Receipt)(nil),     // 35: quorate.v1.Receipt
+	(*Purge)(nil),       // 30: quorate.v1.Purge
+	(*Mark)(nil),        // 31: quorate.v1.Mark
+	(*Signed)(nil),      // 32: quorate.v1.Signed
+	(*Publication)(nil), // 33: quorate.v1.Publication
+	(*Delivery)(nil),    // 34: quorate.v1.Delivery
+	(*Evidence)(nil),    // 35: quorate.v1.Evidence
+	(*Receipt)(nil),     // 36: quorate.v1.Receipt
 }
 var file_message_proto_depIdxs = []int32{
 	0,  // 0: quorate.v1.Message.action:type_name -> quorate.v1.Action
@@ -2754,43 +2802,46 @@ var file_message_proto_depIdxs = []int32{
 	15, // 9: quorate.v1.Message.walk:type_name -> quorate.v1.Walk
 	16, // 10: quorate.v1.Message.list:type_name -> quorate.v1.List
 	7,  // 11: quorate.v1.Message.end:type_name -> quorate.v1.End
-	12, // 12: quorate.v1.Message.begin:type_name -> quorate.v1.Begin
-	6,  // 13: quorate.v1.Release.timings:type_name -> quorate.v1.Timing
-	8,  // 14: quorate.v1.End.request:type_name -> quorate.v1.RequestID
-	30, // 15: quorate.v1.Endorse.mark:type_name -> quorate.v1.Mark
-	30, // 16: quorate.v1.Store.mark:type_name -> quorate.v1.Mark
-	31, // 17: quorate.v1.Store.record:type_name -> quorate.v1.Signed
-	0,  // 18: quorate.v1.Reply.action:type_name -> quorate.v1.Action
-	24, // 19: quorate.v1.Reply.share:type_name -> quorate.v1.Share
-	18, // 20: quorate.v1.Reply.grant:type_name -> quorate.v1.Grant
-	19, // 21: quorate.v1.Reply.wait:type_name -> quorate.v1.Wait
-	21, // 22: quorate.v1.Reply.cancel:type_name -> quorate.v1.Cancel
-	22, // 23: quorate.v1.Reply.refusal:type_name -> quorate.v1.Refusal
-	30, // 24: quorate.v1.Reply.endorsed:type_name -> quorate.v1.Mark
-	30, // 25: quorate.v1.Reply.stored:type_name -> quorate.v1.Mark
-	30, // 26: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
-	23, // 27: quorate.v1.Reply.served:type_name -> quorate.v1.Served
-	8,  // 28: quorate.v1.Reply.over:type_name -> quorate.v1.RequestID
-	32, // 29: quorate.v1.Reply.published:type_name -> quorate.v1.Publication
-	33, // 30: quorate.v1.Reply.delivered:type_name -> quorate.v1.Delivery
-	30, // 31: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
-	20, // 32: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
-	1,  // 33: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
-	34, // 34: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
-	35, // 35: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
-	31, // 36: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
-	26, // 37: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
-	27, // 38: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
-	31, // 39: quorate.v1.Extra.bulk_receipts:type_name -> quorate.v1.Signed
-	30, // 40: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
-	31, // 41: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
-	8,  // 42: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
-	29, // 43: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	30, // 12: quorate.v1.Message.purge:type_name -> quorate.v1.Purge
+	12, // 13: quorate.v1.Message.begin:type_name -> quorate.v1.Begin
+	6,  // 14: quorate.v1.Release.timings:type_name -> quorate.v1.Timing
+	8,  // 15: quorate.v1.End.request:type_name -> quorate.v1.RequestID
+	31, // 16: quorate.v1.Endorse.mark:type_name -> quorate.v1.Mark
+	31, // 17: quorate.v1.Store.mark:type_name -> quorate.v1.Mark
+	32, // 18: quorate.v1.Store.record:type_name -> quorate.v1.Signed
+	0,  // 19: quorate.v1.Reply.action:type_name -> quorate.v1.Action
+	24, // 20: quorate.v1.Reply.share:type_name -> quorate.v1.Share
+	18, // 21: quorate.v1.Reply.grant:type_name -> quorate.v1.Grant
+	19, // 22: quorate.v1.Reply.wait:type_name -> quorate.v1.Wait
+	21, // 23: quorate.v1.Reply.cancel:type_name -> quorate.v1.Cancel
+	22, // 24: quorate.v1.Reply.refusal:type_name -> quorate.v1.Refusal
+	31, // 25: quorate.v1.Reply.endorsed:type_name -> quorate.v1.Mark
+	31, // 26: quorate.v1.Reply.stored:type_name -> quorate.v1.Mark
+	31, // 27: quorate.v1.Reply.peeked:type_name -> quorate.v1.Mark
+	23, // 28: quorate.v1.Reply.served:type_name -> quorate.v1.Served
+	8,  // 29: quorate.v1.Reply.over:type_name -> quorate.v1.RequestID
+	33, // 30: quorate.v1.Reply.published:type_name -> quorate.v1.Publication
+	34, // 31: quorate.v1.Reply.delivered:type_name -> quorate.v1.Delivery
+	30, // 32: quorate.v1.Reply.purged:type_name -> quorate.v1.Purge
+	31, // 33: quorate.v1.Grant.head:type_name -> quorate.v1.Mark
+	20, // 34: quorate.v1.Wait.rival:type_name -> quorate.v1.Rival
+	1,  // 35: quorate.v1.Refusal.cause:type_name -> quorate.v1.Refusal.Cause
+	35, // 36: quorate.v1.Extra.evidence:type_name -> quorate.v1.Evidence
+	36, // 37: quorate.v1.Extra.receipts:type_name -> quorate.v1.Receipt
+	32, // 38: quorate.v1.Extra.records:type_name -> quorate.v1.Signed
+	26, // 39: quorate.v1.Extra.listing:type_name -> quorate.v1.Listed
+	27, // 40: quorate.v1.Extra.queue:type_name -> quorate.v1.Queued
+	32, // 41: quorate.v1.Extra.bulk_receipts:type_name -> quorate.v1.Signed
+	30, // 42: quorate.v1.Extra.purge:type_name -> quorate.v1.Purge
+	31, // 43: quorate.v1.Listed.head:type_name -> quorate.v1.Mark
+	32, // 44: quorate.v1.Listed.record:type_name -> quorate.v1.Signed
+	8,  // 45: quorate.v1.Queued.request:type_name -> quorate.v1.RequestID
+	29, // 46: quorate.v1.Envelope.leaves:type_name -> quorate.v1.Leaf
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_message_proto_init() }
@@ -2799,6 +2850,7 @@ func file_message_proto_init() {
 		return
 	}
 	file_object_proto_init()
+	file_purge_proto_init()
 	file_receipt_proto_init()
 	file_topic_proto_init()
 	file_message_proto_msgTypes[0].OneofWrappers = []any{
@@ -2813,6 +2865,7 @@ func file_message_proto_init() {
 		(*Message_Walk)(nil),
 		(*Message_List)(nil),
 		(*Message_End)(nil),
+		(*Message_Purge)(nil),
 		(*Message_Begin)(nil),
 	}
 	file_message_proto_msgTypes[15].OneofWrappers = []any{
@@ -2827,6 +2880,7 @@ func file_message_proto_init() {
 		(*Reply_Over)(nil),
 		(*Reply_Published)(nil),
 		(*Reply_Delivered)(nil),
+		(*Reply_Purged)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -528,6 +528,8 @@ type Object struct {
 	Committed     *Mark                  `protobuf:"bytes,3,opt,name=committed,proto3" json:"committed,omitempty"`
 	Certificate   []byte                 `protobuf:"bytes,4,opt,name=certificate,proto3" json:"certificate,omitempty"` // for committed
 	Endorsement   []byte                 `protobuf:"bytes,5,opt,name=endorsement,proto3" json:"endorsement,omitempty"` // for head, until it is certified
+	Purge         *Purge                 `protobuf:"bytes,6,opt,name=purge,proto3" json:"purge,omitempty"`
+	Whole         uint64                 `protobuf:"varint,7,opt,name=whole,proto3" json:"whole,omitempty"` // the node has a copy of every chosen version up to this one
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -597,6 +599,20 @@ func (x *Object) GetEndorsement() []byte {
 	return nil
 }
 
+func (x *Object) GetPurge() *Purge {
+	if x != nil {
+		return x.Purge
+	}
+	return nil
+}
+
+func (x *Object) GetWhole() uint64 {
+	if x != nil {
+		return x.Whole
+	}
+	return 0
+}
+
 // Copy is a stored version. Its capsule and then its body lie at offset in the
 // node's blob file.
 type Copy struct {
@@ -605,6 +621,7 @@ type Copy struct {
 	Offset        uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
 	CapsuleSize   uint32                 `protobuf:"varint,3,opt,name=capsule_size,json=capsuleSize,proto3" json:"capsule_size,omitempty"`
 	BodySize      uint32                 `protobuf:"varint,4,opt,name=body_size,json=bodySize,proto3" json:"body_size,omitempty"`
+	Purged        bool                   `protobuf:"varint,6,opt,name=purged,proto3" json:"purged,omitempty"` // only the record is left
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -667,12 +684,19 @@ func (x *Copy) GetBodySize() uint32 {
 	return 0
 }
 
+func (x *Copy) GetPurged() bool {
+	if x != nil {
+		return x.Purged
+	}
+	return false
+}
+
 var File_object_proto protoreflect.FileDescriptor
 
 const file_object_proto_rawDesc = "" +
 	"\n" +
 	"\fobject.proto\x12\n" +
-	"quorate.v1\x1a\rreceipt.proto\"\xb6\x02\n" +
+	"quorate.v1\x1a\vpurge.proto\x1a\rreceipt.proto\"\xb6\x02\n" +
 	"\x04Hist\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -713,18 +737,21 @@ const file_object_proto_rawDesc = "" +
 	"\n" +
 	"\x06OBJECT\x10\x01\x12\t\n" +
 	"\x05TOPIC\x10\x02\x12\f\n" +
-	"\bAGE_FILE\x10\x03\"\xc8\x01\n" +
+	"\bAGE_FILE\x10\x03\"\x87\x02\n" +
 	"\x06Object\x12$\n" +
 	"\x04head\x18\x01 \x01(\v2\x10.quorate.v1.MarkR\x04head\x12$\n" +
 	"\x04copy\x18\x02 \x01(\v2\x10.quorate.v1.CopyR\x04copy\x12.\n" +
 	"\tcommitted\x18\x03 \x01(\v2\x10.quorate.v1.MarkR\tcommitted\x12 \n" +
 	"\vcertificate\x18\x04 \x01(\fR\vcertificate\x12 \n" +
-	"\vendorsement\x18\x05 \x01(\fR\vendorsement\"\x8a\x01\n" +
+	"\vendorsement\x18\x05 \x01(\fR\vendorsement\x12'\n" +
+	"\x05purge\x18\x06 \x01(\v2\x11.quorate.v1.PurgeR\x05purge\x12\x14\n" +
+	"\x05whole\x18\a \x01(\x04R\x05whole\"\xa2\x01\n" +
 	"\x04Copy\x12*\n" +
 	"\x06record\x18\x01 \x01(\v2\x12.quorate.v1.SignedR\x06record\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12!\n" +
 	"\fcapsule_size\x18\x03 \x01(\rR\vcapsuleSize\x12\x1b\n" +
-	"\tbody_size\x18\x04 \x01(\rR\bbodySizeB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\tbody_size\x18\x04 \x01(\rR\bbodySize\x12\x16\n" +
+	"\x06purged\x18\x06 \x01(\bR\x06purgedB+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_object_proto_rawDescOnce sync.Once
@@ -752,6 +779,7 @@ var file_object_proto_goTypes = []any{
 	(*Copy)(nil),        // 8: quorate.v1.Copy
 	(*Receipt)(nil),     // 9: quorate.v1.Receipt
 	(*Signed)(nil),      // 10: quorate.v1.Signed
+	(*Purge)(nil),       // 11: quorate.v1.Purge
 }
 var file_object_proto_depIdxs = []int32{
 	2,  // 0: quorate.v1.Hist.bulk:type_name -> quorate.v1.Bulk
@@ -762,12 +790,13 @@ var file_object_proto_depIdxs = []int32{
 	3,  // 5: quorate.v1.Object.head:type_name -> quorate.v1.Mark
 	8,  // 6: quorate.v1.Object.copy:type_name -> quorate.v1.Copy
 	3,  // 7: quorate.v1.Object.committed:type_name -> quorate.v1.Mark
-	10, // 8: quorate.v1.Copy.record:type_name -> quorate.v1.Signed
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	11, // 8: quorate.v1.Object.purge:type_name -> quorate.v1.Purge
+	10, // 9: quorate.v1.Copy.record:type_name -> quorate.v1.Signed
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_object_proto_init() }
@@ -775,6 +804,7 @@ func file_object_proto_init() {
 	if File_object_proto != nil {
 		return
 	}
+	file_purge_proto_init()
 	file_receipt_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -47,6 +47,7 @@ type Change struct {
 	//	*Change_SetQuota
 	//	*Change_AddFunction
 	//	*Change_RemoveFunction
+	//	*Change_Retain
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -272,6 +273,15 @@ func (x *Change) GetRemoveFunction() string {
 	return ""
 }
 
+func (x *Change) GetRetain() *Retention {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Retain); ok {
+			return x.Retain
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -348,6 +358,10 @@ type Change_RemoveFunction struct {
 	RemoveFunction string `protobuf:"bytes,11,opt,name=remove_function,json=removeFunction,proto3,oneof"`
 }
 
+type Change_Retain struct {
+	Retain *Retention `protobuf:"bytes,28,opt,name=retain,proto3,oneof"`
+}
+
 func (*Change_Genesis) isChange_Kind() {}
 
 func (*Change_AddUser) isChange_Kind() {}
@@ -383,6 +397,8 @@ func (*Change_SetQuota) isChange_Kind() {}
 func (*Change_AddFunction) isChange_Kind() {}
 
 func (*Change_RemoveFunction) isChange_Kind() {}
+
+func (*Change_Retain) isChange_Kind() {}
 
 type SignedChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -961,7 +977,7 @@ var File_roster_proto protoreflect.FileDescriptor
 const file_roster_proto_rawDesc = "" +
 	"\n" +
 	"\froster.proto\x12\n" +
-	"quorate.v1\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\xe6\x06\n" +
+	"quorate.v1\x1a\vpurge.proto\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\x97\a\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04prev\x18\x01 \x01(\fR\x04prev\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -986,7 +1002,8 @@ const file_roster_proto_rawDesc = "" +
 	"\tset_quota\x18\x18 \x01(\v2\x11.quorate.v1.QuotaH\x00R\bsetQuota\x12=\n" +
 	"\fadd_function\x18\n" +
 	" \x01(\v2\x18.quorate.v1.RegistrationH\x00R\vaddFunction\x12)\n" +
-	"\x0fremove_function\x18\v \x01(\tH\x00R\x0eremoveFunctionB\x06\n" +
+	"\x0fremove_function\x18\v \x01(\tH\x00R\x0eremoveFunction\x12/\n" +
+	"\x06retain\x18\x1c \x01(\v2\x15.quorate.v1.RetentionH\x00R\x06retainB\x06\n" +
 	"\x04kind\"Z\n" +
 	"\fSignedChange\x12\x16\n" +
 	"\x06change\x18\x01 \x01(\fR\x06change\x122\n" +
@@ -1055,6 +1072,7 @@ var file_roster_proto_goTypes = []any{
 	(*SystemPolicy)(nil), // 12: quorate.v1.SystemPolicy
 	(*Quota)(nil),        // 13: quorate.v1.Quota
 	(*Registration)(nil), // 14: quorate.v1.Registration
+	(*Retention)(nil),    // 15: quorate.v1.Retention
 }
 var file_roster_proto_depIdxs = []int32{
 	3,  // 0: quorate.v1.Change.genesis:type_name -> quorate.v1.Genesis
@@ -1068,16 +1086,17 @@ var file_roster_proto_depIdxs = []int32{
 	7,  // 8: quorate.v1.Change.handover:type_name -> quorate.v1.Handover
 	13, // 9: quorate.v1.Change.set_quota:type_name -> quorate.v1.Quota
 	14, // 10: quorate.v1.Change.add_function:type_name -> quorate.v1.Registration
-	2,  // 11: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
-	4,  // 12: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
-	5,  // 13: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
-	4,  // 14: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
-	1,  // 15: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	15, // 11: quorate.v1.Change.retain:type_name -> quorate.v1.Retention
+	2,  // 12: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
+	4,  // 13: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
+	5,  // 14: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
+	4,  // 15: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
+	1,  // 16: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_roster_proto_init() }
@@ -1085,6 +1104,7 @@ func file_roster_proto_init() {
 	if File_roster_proto != nil {
 		return
 	}
+	file_purge_proto_init()
 	file_topic_proto_init()
 	file_function_proto_init()
 	file_quota_proto_init()
@@ -1107,6 +1127,7 @@ func file_roster_proto_init() {
 		(*Change_SetQuota)(nil),
 		(*Change_AddFunction)(nil),
 		(*Change_RemoveFunction)(nil),
+		(*Change_Retain)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/node/access"
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -27,6 +28,7 @@ var kinds = map[string]func() access.Hooks{
 	"deny-grant": denyGrant,
 	"reorder":    reorder,
 	"bad-share":  func() access.Hooks { return access.Hooks{Reply: BadShare} },
+	"false-list": func() access.Hooks { return access.Hooks{Reply: falseList} },
 	"inflate-clock": func() access.Hooks {
 		return access.Hooks{Started: func(s *access.Service) { s.Observe(1 << 62) }}
 	},
@@ -82,6 +84,19 @@ func onGrant(lie func(*wire.Reply, *wire.Grant)) func() access.Hooks {
 func BadShare(_ *wire.Reply, extra *wire.Extra) {
 	if share, err := ristretto255.NewIdentityElement().SetCanonicalBytes(extra.GetShare()); err == nil {
 		extra.Share = share.Add(share, ristretto255.NewGeneratorElement()).Bytes()
+	}
+}
+
+// falseList puts a made-up name in the place of every tenth in a listing.
+func falseList(_ *wire.Reply, extra *wire.Extra) {
+	for i, listed := range extra.GetListing() {
+		var h wire.Hist
+		if i%10 == 0 && h.UnmarshalVT(listed.Record.GetBody()) == nil {
+			h.Name += "-invented"
+			record := &wire.Signed{Body: wire.Encode(&h), Signature: listed.Record.GetSignature()}
+			hash := history.HashOf(record)
+			extra.Listing[i] = &wire.Listed{Name: h.Name, Head: &wire.Mark{Version: h.Version, Hash: hash[:], Fence: h.Fence}, Record: record}
+		}
 	}
 }
 

@@ -72,6 +72,17 @@ func (c copying) Ask(to quorum.Set, request *wire.CopyRequest, hear func(quorum.
 		func(from quorum.Node, answer *[]byte) handover.Progress { return hear(from, *answer) })
 }
 
+func (c copying) Object(name string) *wire.Object { return c.n.disk.Object(name) }
+
+func (c copying) Purge(name string, floor *wire.Purge) error {
+	c.n.input(func() {
+		for !c.n.cores[0].Purge(c.n.now(), name, floor) {
+			c.n.w.counts["page purged"]++
+		}
+	})
+	return nil
+}
+
 func (c copying) Kept(name string, version *wire.Mark) *wire.Signed {
 	return c.n.disk.Copy(name, version).GetRecord()
 }
@@ -142,11 +153,11 @@ func (n *node) stored(request *wire.CopyRequest) wire.Encodable {
 	}
 	if name := request.GetHead(); name != "" {
 		o := n.disk.Object(name)
-		return &wire.NamedHead{Name: name, Head: o.GetHead(), Committed: o.GetCommitted(), Evidence: history.EvidenceOf(o)}
+		return &wire.NamedHead{Name: name, Head: o.GetHead(), Committed: o.GetCommitted(), Purge: o.GetPurge(), Evidence: history.EvidenceOf(o)}
 	}
 	page := new(wire.Heads)
 	n.disk.Objects("", string(request.GetHeadsAfter()), func(name string, o *wire.Object) bool {
-		page.Heads = append(page.Heads, &wire.NamedHead{Name: name, Head: o.Head, Committed: o.Committed})
+		page.Heads = append(page.Heads, &wire.NamedHead{Name: name, Head: o.Head, Committed: o.Committed, Purge: o.Purge})
 		return true
 	})
 	return page

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quorate/quorate/protocols/access"
 	"github.com/quorate/quorate/protocols/access/accesstest"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -91,6 +92,11 @@ func (d *disk) SetObject(name string, o *wire.Object) {
 func (d *disk) AddCopy(name string, version *wire.Mark, record *wire.Signed, capsule, body []byte) (stored *wire.Copy) {
 	d.set(func(c *content) { stored = c.AddCopy(name, version, record, capsule, body) })
 	return stored
+}
+
+func (d *disk) Erase(record history.Record, stored *wire.Copy) (left *wire.Copy) {
+	d.set(func(c *content) { left = c.Erase(record, stored) })
+	return left
 }
 
 func (d *disk) SetOver(name string, id lock.ID) { d.set(func(c *content) { c.SetOver(name, id) }) }

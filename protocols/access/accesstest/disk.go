@@ -2,12 +2,14 @@
 package accesstest
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/protocols/access"
+	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -74,6 +76,23 @@ func (d *Disk) Copies(name string, first uint64, visit func(uint64, *wire.Copy) 
 func (d *Disk) Capsule(c *wire.Copy) []byte { return d.blobs[c.Offset] }
 
 func (d *Disk) Body(c *wire.Copy) []byte { return d.blobs[c.Offset+1] }
+
+func (d *Disk) Erase(record history.Record, stored *wire.Copy) *wire.Copy {
+	if stored != nil {
+		d.blobs[stored.Offset], d.blobs[stored.Offset+1] = nil, nil
+	}
+	d.copies[record.Name] = slices.DeleteFunc(d.copies[record.Name], func(v version) bool { return v.mark.SameVersion(record.Mark()) })
+	left := d.AddCopy(record.Name, record.Mark(), record.Signed, nil, nil)
+	left.Purged = true
+	return left
+}
+
+func (d *Disk) Erased(name string, capsule []byte) bool {
+	return slices.ContainsFunc(d.copies[name], func(v version) bool {
+		record, err := history.Parse(name, v.stored.Record)
+		return v.stored.Purged && err == nil && bytes.Equal(record.Capsule, capsule)
+	})
+}
 
 func (d *Disk) Over(name string, id lock.ID) bool { return d.over[request{name, id}] }
 

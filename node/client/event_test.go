@@ -195,7 +195,7 @@ func TestAPublisherDrawsANewKeyEachMinuteAndAtARevocation(t *testing.T) {
 	}
 	check(t, admin.Revoke(ctx, leaver, topic))
 	// A quorum has the revocation, so one node at least tells of it as it acknowledges.
-	if !rekeys(0) && !rekeys(0) {
+	if first, second := rekeys(0), rekeys(0); !first && !second {
 		t.Error("a key outlives a revocation")
 	}
 	check(t, pub.Close(ctx))

@@ -107,12 +107,17 @@ func (w *writes) ops() []store.Op {
 		ops = append(ops, store.Op{Key: []byte(key)})
 	}
 	for name, o := range w.objects {
-		ops = append(ops, store.Op{Key: objectKey(name), Value: wire.Encode(o)})
+		ops = append(ops, ObjectOp(name, o))
 	}
 	if ops = usageOps(ops, w.usage); w.counted {
 		ops = append(ops, store.Op{Key: countedKey})
 	}
 	return ops
+}
+
+// ObjectOp returns what stores a name's state. It lets a benchmark fill a stopped node.
+func ObjectOp(name string, o *wire.Object) store.Op {
+	return store.Op{Key: objectKey(name), Value: wire.Encode(o)}
 }
 
 func number(prefix []byte, n uint64) []byte { return binary.BigEndian.AppendUint64(prefix, n) }

@@ -20,6 +20,7 @@ import (
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/handover"
+	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/reshare"
 	"github.com/quorate/quorate/protocols/roster"
@@ -31,6 +32,9 @@ const (
 	// The background repair starts after firstRepair, and then rests for repairRest times
 	// as long as it took, and at least for repairEvery.
 	firstRepair, repairEvery, repairRest = 2 * time.Second, 30 * time.Second, 50
+	// It lists the heads at full speed for repairBurst. Then it pauses after each page, for
+	// repairPace times as long as that took, so that a large swarm's users do not feel it.
+	repairBurst, repairPace = 500 * time.Millisecond, 9
 	// copiers is how many names are copied at once.
 	copiers = 16
 )
@@ -151,8 +155,9 @@ func (s *Service) work(ctx context.Context, r *roster.Roster) {
 	}
 	for rest := firstRepair; pause(ctx, rest); {
 		start := time.Now()
-		err := s.copier(ctx, s.Keeper.Roster()).Repair(pace{ctx, s})
-		if rest = max(repairEvery, repairRest*time.Since(start)); err != nil && ctx.Err() == nil {
+		slow := &gentle{pace: pace{ctx, s}, since: start}
+		err := s.copier(ctx, s.Keeper.Roster()).Repair(slow)
+		if rest = max(repairEvery, repairRest*(time.Since(start)-slow.paused)-slow.paused); err != nil && ctx.Err() == nil {
 			s.Log.Debug("the background repair was cut short", "error", err)
 			rest = repairEvery
 		}
@@ -222,4 +227,20 @@ func (pace) Each(count int, job func(int) error) error {
 	}
 	workers.Wait()
 	return cmp.Or(errs...)
+}
+
+// gentle is the pace of the background repair. It slows the listing, and not the copying.
+type gentle struct {
+	pace
+	since          time.Time // when the page's listing began
+	listed, paused time.Duration
+}
+
+func (g *gentle) Each(count int, job func(int) error) error {
+	took := time.Since(g.since)
+	if g.listed += took; g.listed > repairBurst && count >= listing.PageSize && pause(g.ctx, repairPace*took) {
+		g.paused += repairPace * took
+	}
+	defer func() { g.since = time.Now() }()
+	return g.pace.Each(count, job)
 }

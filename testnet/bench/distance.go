@@ -16,13 +16,14 @@ import (
 type layout struct {
 	nodes     int
 	roundTrip time.Duration // between any two hosts, the client included
+	objects   int           // if the workload has the swarm to itself
 }
 
 // latencies returns a lone caller's locks and reads on swarms of each size, near and
 // far, and the layout for each name. They are named like lock@7 and read@31+50ms.
 func latencies() (list []workload, layouts map[string]layout) {
 	const objects = 64
-	layouts = map[string]layout{}
+	layouts = map[string]layout{"objects:1000": {objects: 1000}, "objects:1000000": {objects: 1_000_000}}
 	read := func(ctx context.Context, s *session) ([]float64, error) {
 		if err := s.fill(ctx, objects); err != nil {
 			return nil, err
@@ -34,7 +35,7 @@ func latencies() (list []workload, layouts map[string]layout) {
 	}
 	for _, roundTrip := range []time.Duration{0, 50 * time.Millisecond} {
 		for _, nodes := range []int{4, 7, 16, 31} {
-			on, where := layout{nodes, roundTrip}, strings.TrimSuffix(fmt.Sprintf("@%d+%v", nodes, roundTrip), "+0s")
+			on, where := layout{nodes: nodes, roundTrip: roundTrip}, strings.TrimSuffix(fmt.Sprintf("@%d+%v", nodes, roundTrip), "+0s")
 			layouts["lock"+where], layouts["read"+where] = on, on
 			list = append(list,
 				workload{name: "lock" + where, unit: millis, run: looping(1, (*session).lock)},

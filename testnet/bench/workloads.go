@@ -46,6 +46,8 @@ var workloads = []workload{
 	{"drain:10000", millis, "", "", drain(10000)},
 	{"names:100000", mebibytes, "", "", lockedOnce(100_000)},
 	{"names:1000000", mebibytes, "", "", lockedOnce(1_000_000)},
+	{"objects:1000", millis, "", "", among(1000)},
+	{"objects:1000000", millis, "", "", among(1_000_000)},
 	{"reshare:100", millis, "", "", asAdmin(100, reshare)},
 	{"reshare:100000", millis, "", "", asAdmin(100_000, reshare)},
 	{"member-add:100", millis, "", "", asAdmin(100, addMember)},

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/store"
+	"github.com/quorate/quorate/protocols/history"
+	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/testnet"
+)
+
+// among times the first read of each of a thousand objects, in a swarm of its own that has
+// count in all and has just started. It also logs how long a restart and a listing take.
+func among(count int) func(context.Context, *session) ([]float64, error) {
+	return func(ctx context.Context, s *session) (figures []float64, err error) {
+		if err := errors.Join(s.fill(ctx, names), s.net.Down(ctx)); err != nil {
+			return nil, err
+		}
+		if err := s.plant(count/names - 1); err != nil {
+			return nil, err
+		}
+		log.Printf("%s: the stores are filled", s.prefix)
+		if err := s.net.Up(ctx, testnet.Shape{}); err != nil {
+			return nil, err
+		}
+		time.Sleep(3 * time.Second) // the nodes' repair is then under way
+		next := 0
+		for range *trials {
+			latencies, _, err := (&load{func(ctx context.Context, _, _ int) error {
+				o, err := s.Get(ctx, s.name(next*7%names))
+				next++
+				return s.check(o.Data, err)
+			}, []int{0}}).run(ctx, time.Hour, names / *trials)
+			if err != nil {
+				return nil, err
+			}
+			slices.Sort(latencies)
+			figures = append(figures, latencies[len(latencies)/2].Seconds()*1000)
+		}
+		if err := s.timeListing(ctx, count); err != nil {
+			return nil, err
+		}
+		if err := s.net.Kill(ctx, nodes[0]); err != nil {
+			return nil, err
+		}
+		start := time.Now()
+		err = s.net.Start(ctx, nodes[0])
+		log.Printf("%s: a killed owner serves again after %v", s.prefix, time.Since(start).Round(time.Millisecond))
+		return figures, err
+	}
+}
+
+// plant writes that many more objects after each real one, straight into the stopped nodes'
+// stores. Each has a signed record, as a node that joined later would hold it, and no body.
+func (s *session) plant(each int) (err error) {
+	alice := home.At(s.net.Home("alice"))
+	key, keyErr := alice.Identity()
+	r, rosterErr := alice.Roster()
+	if err := errors.Join(keyErr, rosterErr); err != nil {
+		return err
+	}
+	var stores []*store.Store
+	for _, node := range nodes {
+		opened, openErr := store.Open(filepath.Join(s.net.Home(node), "node", "store"), slog.New(slog.DiscardHandler))
+		if openErr != nil {
+			return openErr
+		}
+		defer func() { err = errors.Join(err, opened.Close()) }()
+		stores = append(stores, opened)
+	}
+	// In byte order, which spares the stores most of their compactions.
+	folders := make([]string, names)
+	for i := range folders {
+		folders[i] = s.name(i) + "/"
+	}
+	slices.Sort(folders)
+	digest := history.CapsuleDigest(nil)
+	var writers errgroup.Group
+	writers.SetLimit(3)
+	for _, folder := range folders {
+		writers.Go(func() (err error) {
+			var ops []store.Op
+			for i := range each {
+				record := history.Sign(r.Notary(), key, &wire.Hist{
+					Name: fmt.Sprintf("%s%04d", folder, i), Version: 1, Fence: 1, Body: digest, Capsule: digest, Size: uint64(*size), Epoch: uint64(r.Epoch()), Time: time.Now().UnixMicro(),
+				})
+				o, _ := history.Learn(history.Adopt(nil, record.Mark(), &wire.Copy{Record: record.Signed}, nil), record.Mark(), history.Certify(record.Mark(), nil))
+				ops = append(ops, access.ObjectOp(record.Name, o))
+			}
+			for _, to := range stores {
+				err = errors.Join(err, to.Write(ops...))
+			}
+			return err
+		})
+	}
+	return writers.Wait()
+}
+
+func (s *session) timeListing(ctx context.Context, want int) error {
+	ls := exec.CommandContext(ctx, s.net.Quorate, "ls", "--home", s.net.Home("alice"))
+	out, err := ls.StdoutPipe()
+	start := time.Now()
+	if err != nil {
+		return err
+	} else if err := ls.Start(); err != nil {
+		return err
+	}
+	var first time.Duration
+	count := 0
+	for lines := bufio.NewScanner(out); lines.Scan(); count++ {
+		if count == 0 {
+			first = time.Since(start)
+		}
+	}
+	peak := 0.0
+	if err := ls.Wait(); err != nil || count != want {
+		return errors.Join(err, fmt.Errorf("ls printed %d names of %d", count, want))
+	} else if usage, ok := ls.ProcessState.SysUsage().(*syscall.Rusage); ok {
+		peak = float64(usage.Maxrss) / 1024
+	}
+	log.Printf("%s: ls prints its first name after %v and its last after %v, in %.0f MiB", s.prefix, first.Round(time.Millisecond), time.Since(start).Round(time.Millisecond), peak)
+	return nil
+}

@@ -66,6 +66,12 @@ as admin "quorate revoke carol"
 net start net n4
 as carol "quorate get prod/db-password" 77
 
+scene "A dotenv file goes in, and a program gets it as its environment."
+echo 'API_KEY=pa$$word' >app.env
+as alice "quorate import app/ app.env --format dotenv"
+as bob "quorate exec --env-prefix app/ -- printenv API_KEY"
+printed 'pa$$word'
+
 scene "A purge erases a secret from every disk, and leaves the record that it was there."
 as alice "echo oops | quorate put leaked && quorate purge leaked"
 as bob "quorate get leaked --version 1" 66

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/cmd/internal/cli"
+	"github.com/quorate/quorate/node/child"
+	"github.com/quorate/quorate/node/moving"
+	"github.com/quorate/quorate/protocols/values"
+)
+
+func (a *app) exec() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "exec [--env VAR=NAME]... [--env-prefix PREFIX] -- CMD...", Short: "Run a command with secrets in its environment",
+		Long: `Read the objects, and then become the command, with them in its environment.
+Signals reach it directly, and its exit code is the command's own. If an object
+cannot be read, the command does not run.`,
+		Example: "  quorate exec --env PGPASSWORD=prod/db-password -- psql\n  quorate exec --env-prefix prod/app/ -- ./server",
+	}
+	single := cmd.Flags().StringArray("env", nil, "set a variable to an object's content, as in `VAR=NAME`")
+	prefixes := cmd.Flags().StringArray("env-prefix", nil, "set a variable for each object under `PREFIX`; a later prefix wins, and --env over all")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if cmd.ArgsLenAtDash() != 0 || len(args) == 0 || len(*single)+len(*prefixes) == 0 {
+			return cli.Usage("give --env or --env-prefix, then --, then the command; usage: %s", cmd.UseLine())
+		}
+		names := map[string]string{}
+		for _, pair := range *single {
+			variable, name, ok := strings.Cut(pair, "=")
+			if _, twice := names[variable]; !ok || twice || !values.IsVariable(variable) {
+				return cli.Usage("--env takes VAR=NAME, once for each VAR, which has letters, digits and _; %q is not that", variable)
+			}
+			names[variable] = name
+		}
+		// It is found first, and by this process's PATH, so that no secret is read in vain.
+		program, err := exec.LookPath(args[0])
+		if err != nil {
+			return &child.StartError{Program: args[0], Err: err}
+		}
+		variables, err := a.variables(*prefixes, names)
+		if err != nil {
+			return err
+		}
+		environment, err := variables.Environment(os.Environ())
+		if err != nil {
+			return err
+		}
+		if err = syscall.Exec(program, args, environment); errors.Is(err, syscall.E2BIG) {
+			return cli.Usage("the values are over this system's limit for an environment; pass the large ones in files, with `quorate get -o`")
+		}
+		return &child.StartError{Program: args[0], Err: err}
+	}
+	return cmd
+}
+
+func (a *app) variables(prefixes []string, names map[string]string) (values.Set, error) {
+	all := values.Set{}
+	return all, a.withMover(func(ctx context.Context, m moving.Mover) error {
+		for _, prefix := range prefixes {
+			set, err := m.Export(ctx, prefix)
+			if err == nil {
+				set, err = set.Variables()
+			}
+			if err != nil {
+				return err
+			}
+			maps.Copy(all, set)
+		}
+		set, err := m.Read(ctx, names)
+		maps.Copy(all, set)
+		return err
+	})
+}

@@ -27,7 +27,12 @@ import (
 // count in all and has just started. It also logs how long a restart and a listing take.
 func among(count int) func(context.Context, *session) ([]float64, error) {
 	return func(ctx context.Context, s *session) (figures []float64, err error) {
-		if err := errors.Join(s.fill(ctx, names), s.net.Down(ctx)); err != nil {
+		for i := range names {
+			if _, err := s.Put(ctx, s.name(i), s.value); err != nil {
+				return nil, err
+			}
+		}
+		if err := s.net.Down(ctx); err != nil {
 			return nil, err
 		}
 		if err := s.plant(count/names - 1); err != nil {

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -42,6 +41,14 @@ func among(count int) func(context.Context, *session) ([]float64, error) {
 		if err := s.net.Up(ctx, testnet.Shape{}); err != nil {
 			return nil, err
 		}
+		if err := s.net.Kill(ctx, nodes[0]); err != nil {
+			return nil, err
+		}
+		start := time.Now()
+		if err := s.net.Start(ctx, nodes[0]); err != nil {
+			return nil, err
+		}
+		log.Printf("%s: a killed owner serves again after %v", s.prefix, time.Since(start).Round(time.Millisecond))
 		time.Sleep(3 * time.Second) // the nodes' repair is then under way
 		next := 0
 		for range *trials {
@@ -56,16 +63,7 @@ func among(count int) func(context.Context, *session) ([]float64, error) {
 			slices.Sort(latencies)
 			figures = append(figures, latencies[len(latencies)/2].Seconds()*1000)
 		}
-		if err := s.timeListing(ctx, count); err != nil {
-			return nil, err
-		}
-		if err := s.net.Kill(ctx, nodes[0]); err != nil {
-			return nil, err
-		}
-		start := time.Now()
-		err = s.net.Start(ctx, nodes[0])
-		log.Printf("%s: a killed owner serves again after %v", s.prefix, time.Since(start).Round(time.Millisecond))
-		return figures, err
+		return figures, s.timeListing(ctx, count)
 	}
 }
 
@@ -131,12 +129,9 @@ func (s *session) timeListing(ctx context.Context, want int) error {
 			first = time.Since(start)
 		}
 	}
-	peak := 0.0
 	if err := ls.Wait(); err != nil || count != want {
 		return errors.Join(err, fmt.Errorf("ls printed %d names of %d", count, want))
-	} else if usage, ok := ls.ProcessState.SysUsage().(*syscall.Rusage); ok {
-		peak = float64(usage.Maxrss) / 1024
 	}
-	log.Printf("%s: ls prints its first name after %v and its last after %v, in %.0f MiB", s.prefix, first.Round(time.Millisecond), time.Since(start).Round(time.Millisecond), peak)
+	log.Printf("%s: ls prints its first name after %v and its last after %v", s.prefix, first.Round(time.Millisecond), time.Since(start).Round(time.Millisecond))
 	return nil
 }

@@ -27,7 +27,8 @@ func main() {
 		onNode("resume", "Thaw a frozen node", testnet.Net.Resume),
 		&cobra.Command{
 			Use: "down DIR", Short: "Stop the swarm, and keep its data", Args: cli.Args(1, 1),
-			RunE: func(_ *cobra.Command, args []string) error { return withNet(args[0], testnet.Net.Down) },
+			Example: "  quorate-testnet down ~/quorate-net",
+			RunE:    func(_ *cobra.Command, args []string) error { return withNet(args[0], testnet.Net.Down) },
 		},
 		experimentCommand(), cheatingNode()))
 }
@@ -50,6 +51,7 @@ func withNet(dir string, f func(testnet.Net, context.Context) error) error {
 func onNode(verb, short string, f func(testnet.Net, context.Context, string) error) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " DIR NODE", Short: short, Args: cli.Args(2, 2),
+		Example: "  quorate-testnet " + verb + " ~/quorate-net n2",
 		RunE: func(_ *cobra.Command, args []string) error {
 			return withNet(args[0], func(net testnet.Net, ctx context.Context) error { return f(net, ctx, args[1]) })
 		},
@@ -57,7 +59,11 @@ func onNode(verb, short string, f func(testnet.Net, context.Context, string) err
 }
 
 func up() *cobra.Command {
-	cmd := &cobra.Command{Use: "up DIR", Short: "Start a swarm, new or as it was left, and wait until it is ready", Args: cli.Args(1, 1)}
+	cmd := &cobra.Command{
+		Use: "up DIR", Short: "Start a swarm, new or as it was left, and wait until it is ready", Args: cli.Args(1, 1),
+		Example: `  quorate-testnet up ~/quorate-net
+  quorate-testnet up ~/liar-net --nodes 7 --cheat n7=bad-share`,
+	}
 	flags := cmd.Flags()
 	nodes := flags.Int("nodes", 4, "how many nodes")
 	owners := flags.Int("owners", 3, "how many of them keep the audit log")

@@ -18,6 +18,8 @@ func (a *app) audit() *cobra.Command {
 	var query client.AuditQuery
 	log := &cobra.Command{
 		Use: "log", Short: "Show who read, wrote and locked what, oldest first", Args: cli.Args(0, 0),
+		Example: `  quorate audit log --name prod/ --op read --since 24h
+  quorate audit log --follow --json`,
 		RunE: func(*cobra.Command, []string) error {
 			return a.withClient(func(ctx context.Context, c *client.Client) error {
 				if query.Follow {

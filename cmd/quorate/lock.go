@@ -17,6 +17,8 @@ import (
 func (a *app) lock() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "lock NAME... -- CMD...", Short: "Run a command while holding locks",
+		Example: `  quorate lock deploy -- ./deploy.sh
+  quorate lock nightly --once "$(date +%F)" -- ./report.sh`,
 		Long: `Run a command while holding locks, and exit with its code.
 
 The command gets QUORATE_FENCE and QUORATE_GROUP for the first name, and
@@ -123,6 +125,7 @@ func (a *app) runLocked(names, args []string, once string, options []client.Lock
 func (a *app) locks() *cobra.Command {
 	return &cobra.Command{
 		Use: "locks [PREFIX]", Short: "List the holders and waiters of locks", Args: cli.Args(0, 1),
+		Example: "  quorate locks jobs/",
 		RunE: func(_ *cobra.Command, args []string) error {
 			return a.withClient(func(ctx context.Context, c *client.Client) error {
 				return report(a, c.Locks(ctx, append(args, "")[0]), "NAME USER STATE GROUP FENCE FOR", func(r client.LockRequest) []string {
@@ -137,7 +140,11 @@ func (a *app) locks() *cobra.Command {
 }
 
 func (a *app) unlock() *cobra.Command {
-	cmd := &cobra.Command{Use: "unlock --force NAME", Short: "End others' holds on a lock; takes the write right, or an admin", Args: cli.Args(1, 1)}
+	cmd := &cobra.Command{
+		Use: "unlock --force NAME", Short: "End others' holds on a lock; takes the write right, or an admin", Args: cli.Args(1, 1),
+		Example: `  quorate unlock --force deploy
+  quorate rm infra/prod.tflock    # the lock of an OpenTofu state is an object`,
+	}
 	force := cmd.Flags().Bool("force", false, "confirm that the holders may be cut off")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if !*force {

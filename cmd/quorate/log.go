@@ -28,6 +28,7 @@ func (a *app) document(text string, asJSON any) error {
 func (a *app) auditCheckpoint() *cobra.Command {
 	return &cobra.Command{
 		Use: "checkpoint", Short: "Print the log's size and root, cosigned by a quorum", Args: cli.Args(0, 0),
+		Example: "  quorate audit checkpoint > monday.checkpoint",
 		RunE: func(*cobra.Command, []string) error {
 			return a.withClient(func(ctx context.Context, c *client.Client) error {
 				checkpoint, err := c.Checkpoint(ctx)
@@ -43,6 +44,7 @@ func (a *app) auditCheckpoint() *cobra.Command {
 func (a *app) auditProve() *cobra.Command {
 	return &cobra.Command{
 		Use: "prove INDEX", Short: "Print a proof that the log has an entry, for `quorate verify`", Args: cli.Args(1, 1),
+		Example: "  quorate audit prove 42 > entry.proof",
 		RunE: func(_ *cobra.Command, args []string) error {
 			index, err := strconv.ParseUint(args[0], 10, 63)
 			if err != nil {
@@ -63,6 +65,7 @@ func (a *app) auditVerify() *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
 		Use: "verify", Short: "Rehash every owner's copy of the log against the checkpoints", Args: cli.Args(0, 0),
+		Example: "  quorate audit verify --since monday.checkpoint",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			var since []byte
 			if cmd.Flags().Changed("since") {
@@ -102,6 +105,7 @@ func (a *app) auditArchive() *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
 		Use: "archive --before TIME -o FILE", Short: "Move old entries from the owners into a file (admin)", Args: cli.Args(0, 0),
+		Example: "  quorate audit archive --before 2160h -o old.archive",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !cmd.Flags().Changed("before") || path == "" {
 				return cli.Usage("say what to archive and where; usage: %s", cmd.UseLine())

@@ -28,7 +28,11 @@ func versionFlag(cmd *cobra.Command, name, usage string) func() *uint64 {
 }
 
 func (a *app) put() *cobra.Command {
-	cmd := &cobra.Command{Use: "put NAME [FILE]", Short: "Store a file, or stdin, as the next version of an object", Args: cli.Args(1, 2)}
+	cmd := &cobra.Command{
+		Use: "put NAME [FILE]", Short: "Store a file, or stdin, as the next version of an object", Args: cli.Args(1, 2),
+		Example: `  quorate put prod/tls-key key.pem
+  echo night | quorate put settings/mode --if-version 3`,
+	}
 	ifVersion := versionFlag(cmd, "if-version", "write only if the object is at version `N`; 0 means that it must not exist")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if _, err := client.CleanName(args[0]); err != nil {
@@ -53,7 +57,10 @@ func (a *app) put() *cobra.Command {
 }
 
 func (a *app) rm() *cobra.Command {
-	cmd := &cobra.Command{Use: "rm NAME", Short: "Delete an object; its earlier versions stay readable", Args: cli.Args(1, 1)}
+	cmd := &cobra.Command{
+		Use: "rm NAME", Short: "Delete an object; its earlier versions stay readable", Args: cli.Args(1, 1),
+		Example: "  quorate rm prod/old-password",
+	}
 	ifVersion := versionFlag(cmd, "if-version", "delete only if the object is at version `N`")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		return a.withClient(func(ctx context.Context, c *client.Client) error {
@@ -80,7 +87,11 @@ func (a *app) change(ctx context.Context, c *client.Client, request child.Reques
 }
 
 func (a *app) get() *cobra.Command {
-	cmd := &cobra.Command{Use: "get NAME", Short: "Print an object", Args: cli.Args(1, 1)}
+	cmd := &cobra.Command{
+		Use: "get NAME", Short: "Print an object", Args: cli.Args(1, 1),
+		Example: `  quorate get prod/db-password
+  quorate get prod/tls-key --version 2 -o key.pem`,
+	}
 	output := cmd.Flags().StringP("output", "o", "-", "write to `FILE`, atomically and with mode 0600")
 	noLock := cmd.Flags().Bool("no-lock", false, "read the last committed version without waiting for a holder")
 	version := versionFlag(cmd, "version", "read version `N`")
@@ -128,7 +139,10 @@ func streamOutput(path string, fill func(io.Writer) error) error {
 }
 
 func (a *app) ls() *cobra.Command {
-	cmd := &cobra.Command{Use: "ls [PREFIX]", Short: "List the objects that you may read", Args: cli.Args(0, 1)}
+	cmd := &cobra.Command{
+		Use: "ls [PREFIX]", Short: "List the objects that you may read", Args: cli.Args(0, 1),
+		Example: "  quorate ls prod/",
+	}
 	long := cmd.Flags().BoolP("long", "l", false, "show each object's version, size, author and time")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		return a.withClient(func(ctx context.Context, c *client.Client) error {
@@ -155,6 +169,7 @@ func versionRow(v client.Version) []string {
 func (a *app) history() *cobra.Command {
 	return &cobra.Command{
 		Use: "history NAME", Short: "List the versions of an object, oldest first", Args: cli.Args(1, 1),
+		Example: "  quorate history prod/db-password",
 		RunE: func(_ *cobra.Command, args []string) error {
 			return a.withClient(func(ctx context.Context, c *client.Client) error {
 				versions, err := c.History(ctx, args[0])

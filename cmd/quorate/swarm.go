@@ -13,6 +13,7 @@ import (
 func (a *app) id() *cobra.Command {
 	return &cobra.Command{
 		Use: "id", Short: "Make an identity if there is none, and print its public id", Args: cli.Args(0, 0),
+		Example: "  quorate id",
 		RunE: func(*cobra.Command, []string) error {
 			id, err := client.Identify(a.options())
 			if err != nil {
@@ -32,6 +33,7 @@ func (a *app) init() *cobra.Command {
 	var founding client.Founding
 	cmd := &cobra.Command{
 		Use: "init --recovery FILE NAME=ADDRESS...", Short: "Found a swarm on empty nodes, with you as its admin", Args: cli.Args(1, -1),
+		Example: "  quorate init --recovery recovery.key n1=ADDRESS n2=ADDRESS n3=ADDRESS n4=ADDRESS",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if founding.RecoveryFile == "" {
 				return cli.Usage("pass --recovery FILE: it receives the swarm key, for you to keep offline")
@@ -67,6 +69,7 @@ func (a *app) init() *cobra.Command {
 func (a *app) invite() *cobra.Command {
 	return &cobra.Command{
 		Use: "invite", Short: "Print the token that says where the swarm is; it grants nothing", Args: cli.Args(0, 0),
+		Example: "  quorate invite",
 		RunE: func(*cobra.Command, []string) error {
 			return a.withClient(func(ctx context.Context, c *client.Client) error {
 				if err := c.Refresh(ctx); errors.Is(err, context.Canceled) {
@@ -83,6 +86,7 @@ func (a *app) invite() *cobra.Command {
 func (a *app) join() *cobra.Command {
 	return &cobra.Command{
 		Use: "join TOKEN", Short: "Make this home part of a swarm", Args: cli.Args(1, 1),
+		Example: "  quorate join TOKEN",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := a.run(func(ctx context.Context) error { return client.Join(ctx, a.options(), args[0]) }); err != nil {
 				return err

@@ -14,6 +14,7 @@ import (
 func (a *app) auditTable() *cobra.Command {
 	return &cobra.Command{
 		Use: "table NAME", Short: "Show when each lock number of a name was requested, received and returned", Args: cli.Args(1, 1),
+		Example: "  quorate audit table deploy",
 		RunE: func(_ *cobra.Command, args []string) error {
 			return a.withClient(func(ctx context.Context, c *client.Client) error {
 				return report(a, c.Table(ctx, args[0]), "NODE NUMBER KIND USER REQUESTED RECEIVED RETURNED ENTERED", tableRow)
@@ -35,6 +36,7 @@ func (a *app) auditSLA() *cobra.Command {
 	var query client.SLAQuery
 	cmd := &cobra.Command{
 		Use: "sla", Short: "Show how fast each node answered lock requests, as the users timed it", Args: cli.Args(0, 0),
+		Example: "  quorate audit sla --limit 100ms --since 24h",
 		RunE: func(*cobra.Command, []string) error {
 			if query.Limit <= 0 {
 				return cli.Usage("--limit must be above zero, such as 200ms")

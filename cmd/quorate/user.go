@@ -17,12 +17,14 @@ func (a *app) user() *cobra.Command {
 		a.userAdd(),
 		&cobra.Command{
 			Use: "rm NAME", Short: "Remove a user and its tickets", Args: cli.Args(1, 1),
+			Example: "  quorate user rm alice",
 			RunE: func(_ *cobra.Command, args []string) error {
 				return a.amend("removed "+args[0], func(ctx context.Context, c *client.Client) error { return c.RemoveUser(ctx, args[0]) })
 			},
 		},
 		&cobra.Command{
 			Use: "ls", Short: "List the users and their tickets", Args: cli.Args(0, 0),
+			Example: "  quorate user ls --json",
 			RunE: func(*cobra.Command, []string) error {
 				return a.withClient(func(ctx context.Context, c *client.Client) error {
 					users, err := c.Users(ctx)
@@ -71,6 +73,8 @@ func describeTicket(t client.Ticket) string {
 func (a *app) grant() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "grant USER RIGHTS SCOPE", Short: "Give a user rights on a name, a prefix/ or '*'", Args: cli.Args(3, 3),
+		Example: `  quorate grant alice read,write,lock prod/ --for 720h
+  quorate grant bob audit '*'`,
 		Long: `Give a user rights on a name, on a prefix that ends in a slash, or on '*'.
 
 RIGHTS is a comma list of read, write, lock, run, publish, subscribe and audit.`,
@@ -92,6 +96,8 @@ RIGHTS is a comma list of read, write, lock, run, publish, subscribe and audit.`
 func (a *app) revoke() *cobra.Command {
 	return &cobra.Command{
 		Use: "revoke USER [SCOPE]", Short: "End a user's tickets: all, or those within a scope", Args: cli.Args(1, 2),
+		Example: `  quorate revoke alice prod/
+  quorate revoke alice`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			scope := append(args, "*")[1]
 			return a.amend("revoked the tickets of "+args[0]+" within "+scope, func(ctx context.Context, c *client.Client) error { return c.Revoke(ctx, args[0], scope) })

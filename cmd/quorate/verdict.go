@@ -13,7 +13,10 @@ import (
 )
 
 func (a *app) verdicts() *cobra.Command {
-	cmd := &cobra.Command{Use: "verdicts", Short: "List the proofs that a node lied", Args: cli.Args(0, 0)}
+	cmd := &cobra.Command{
+		Use: "verdicts", Short: "List the proofs that a node lied", Args: cli.Args(0, 0),
+		Example: "  quorate audit verdicts --save proofs",
+	}
 	dir := cmd.Flags().String("save", "", "write each to a file in `DIR`, for quorate verify")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return a.withClient(func(ctx context.Context, c *client.Client) error {

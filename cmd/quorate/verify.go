@@ -39,6 +39,7 @@ var verifiers = map[string]func(io.Reader) (finding, error){
 func (a *app) verify() *cobra.Command {
 	return &cobra.Command{
 		Use: "verify FILE", Short: "Check a verdict, a proof or an archive, with no network", Args: cli.Args(1, 1),
+		Example: "  quorate verify proofs/n4-bad-share.verdict",
 		RunE: func(_ *cobra.Command, args []string) error {
 			f, err := verifyFile(args[0])
 			if err == nil {

@@ -54,10 +54,10 @@ func Args(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// Group returns a command that only has others under it.
+// Group returns a command that only has others under it. Its example is that of the first.
 func Group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
-		Use: use, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		Use: use, Short: short, Example: commands[0].Example, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -79,6 +79,7 @@ func Group(use, short string, commands ...*cobra.Command) *cobra.Command {
 func Main(root *cobra.Command) {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return Usage("%v; see `%s --help`", err, cmd.CommandPath()) })
+	addCompletion(root)
 	err := root.Execute()
 	if exit, ok := errors.AsType[Exit](err); ok {
 		os.Exit(int(exit))

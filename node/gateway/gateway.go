@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/quorate/quorate/node/client"
@@ -23,6 +24,9 @@ const (
 	maxHeader     = 64 << 10
 	// grace is how long requests may go on once the gateway is told to stop.
 	grace = 5 * time.Second
+	// ballast is memory that is never touched, and only spaces out garbage collections. With
+	// its small heap, a gateway would otherwise run one for every few dozen reads.
+	ballast = 16 << 20
 )
 
 //go:embed openapi.yaml
@@ -89,6 +93,7 @@ func (g *Gateway) notice(format string, args ...any) {
 // Serve answers requests until ctx ends, and then until the locks that it gave out are
 // released or past their leases. The client must stay open for that long.
 func (g *Gateway) Serve(ctx context.Context) error {
+	defer runtime.KeepAlive(make([]byte, ballast))
 	requests, cutOff := context.WithCancel(context.Background())
 	defer cutOff()
 	server := &http.Server{

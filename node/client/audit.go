@@ -58,7 +58,7 @@ type AuditEntry struct {
 // it does not. An error is the last thing that it yields.
 func (c *Client) Audit(ctx context.Context, query AuditQuery) iter.Seq2[AuditEntry, error] {
 	return func(yield func(AuditEntry, error) bool) {
-		if err := c.audit(ctx, query, func(e AuditEntry) bool { return yield(e, nil) }); err != nil {
+		if err := c.VisitAudit(ctx, query, func(e AuditEntry) bool { return yield(e, nil) }, func() {}); err != nil {
 			yield(AuditEntry{}, err)
 		}
 	}
@@ -82,7 +82,9 @@ func (q AuditQuery) encode() (*wire.Query, error) {
 	return query, errors.Join(err, audit.CheckOp(q.Op))
 }
 
-func (c *Client) audit(ctx context.Context, q AuditQuery, visit func(AuditEntry) bool) error {
+// VisitAudit is [Client.Audit] for a follower that must know where the past ends. It calls
+// visit until that returns false, and caughtUp whenever it has followed to the end of the log.
+func (c *Client) VisitAudit(ctx context.Context, q AuditQuery, visit func(AuditEntry) bool, caughtUp func()) error {
 	query, err := q.encode()
 	if err != nil {
 		return err
@@ -95,6 +97,9 @@ func (c *Client) audit(ctx context.Context, q AuditQuery, visit func(AuditEntry)
 			stopped = err != nil || slices.ContainsFunc(part.Lines, func(l *wire.Line) bool { return !visit(c.entry(l)) })
 			if heard = true; q.Follow {
 				query.Follow = cmp.Or(part.Bookmark, query.Follow)
+			}
+			if !stopped && part.Bookmark != nil && part.Bookmark.Current == nil {
+				caughtUp()
 			}
 			return !stopped, err
 		})

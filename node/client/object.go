@@ -181,11 +181,20 @@ func (c *Client) History(ctx context.Context, name string) ([]Version, error) {
 // with prefix and that the user may read. It takes no locks, so it is no snapshot.
 // An error is the last thing that it yields.
 func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Version, error] {
+	return c.ListAfter(ctx, prefix, "")
+}
+
+// ListAfter is [Client.List] for the names that sort after one, such as the last of a page.
+func (c *Client) ListAfter(ctx context.Context, prefix, after string) iter.Seq2[Version, error] {
 	return listed(ctx, c, prefix, c.version, func(p caller.Port, prefix string, visit func(history.Record) bool) error {
+		after, err := names.CleanPrefix(after)
+		if err != nil {
+			return err
+		}
 		if err := c.refresh(ctx); err != nil {
 			return err
 		}
-		return c.caller.List(p, prefix, visit)
+		return c.caller.ListAfter(p, prefix, after, visit)
 	})
 }
 

@@ -15,7 +15,12 @@ import (
 // List visits, in byte order, the head of each object that starts with prefix and
 // that the user may read. The port's roster must be current.
 func (c *Caller) List(port Port, prefix string, visit func(history.Record) bool) error {
-	l := lister{call: c.call(port, prefix), visit: visit}
+	return c.ListAfter(port, prefix, "", visit)
+}
+
+// ListAfter is [Caller.List] for the names that sort after one.
+func (c *Caller) ListAfter(port Port, prefix, after string, visit func(history.Record) bool) error {
+	l := lister{call: c.call(port, prefix), after: after, visit: visit}
 	user, wall := port.Roster().User(c.Key.Public()), port.Now().Wall
 	var scopes []string
 	if !user.May(roster.Read, names.Folder(prefix), wall) {
@@ -44,6 +49,7 @@ func (c *Caller) List(port Port, prefix string, visit func(history.Record) bool)
 
 type lister struct {
 	*call
+	after   string
 	visit   func(history.Record) bool
 	stopped bool
 }
@@ -55,6 +61,9 @@ func (l *lister) emit(v *version) {
 }
 
 func (l *lister) single(name string) error {
+	if name <= l.after {
+		return nil
+	}
 	l.name = name
 	v, err := l.current(wire.Action_LIST)
 	if err == nil {
@@ -68,7 +77,7 @@ func (l *lister) single(name string) error {
 
 func (l *lister) folder(prefix string) (err error) {
 	heads := list[*wire.Listed]{
-		action: wire.Action_LIST, prefix: prefix, entries: (*wire.Extra).GetListing,
+		action: wire.Action_LIST, prefix: prefix, after: l.after, entries: (*wire.Extra).GetListing,
 		name: (*wire.Listed).GetName, key: (*wire.Listed).GetName,
 	}
 	listErr := heads.each(l.call, func(name string, entries listing.Row[*wire.Listed], quorums quorum.System) bool {

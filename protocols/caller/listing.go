@@ -13,13 +13,14 @@ import (
 type list[T any] struct {
 	action    wire.Action
 	prefix    string
+	after     string // the key to start after
 	entries   func(*wire.Extra) []T
 	name, key func(T) string
 }
 
 // each visits, in order, every key that some node lists.
 func (l list[T]) each(c *call, visit func(key string, row listing.Row[T], quorums quorum.System) bool) error {
-	for after := ""; after != listing.End; {
+	for after := l.after; after != listing.End; {
 		pages, err := l.pages(c, after)
 		if err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/cli"
 	"github.com/quorate/quorate/node/child"
 	"github.com/quorate/quorate/node/client"
+	"github.com/quorate/quorate/node/console"
 	"github.com/quorate/quorate/node/gateway"
 	"github.com/quorate/quorate/node/home"
 )
@@ -50,7 +51,7 @@ code. OpenTofu and Terraform then need only an empty backend "http" {}.`,
 
 // gatewayConfig describes the gateway of a client.
 func gatewayConfig(c *client.Client, token string) gateway.Config {
-	return gateway.Config{Client: c, Token: token, OnNotice: func(text string) { say("%s", text) }}
+	return gateway.Config{Client: c, Token: token, Pages: console.Pages(), Console: console.New(c), OnNotice: func(text string) { say("%s", text) }}
 }
 
 // openForGateway returns a client that does not tell of each request's wait.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/node/access"
 	"github.com/quorate/quorate/node/bulk"
@@ -73,8 +74,9 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		return err
 	}
 	roles.bulks, err = bulk.Open(n.ctx, bulk.Config{
-		Self: self, Key: n.key, Dir: n.path("fragments"), Store: n.store, Keeper: k, Dialer: n.host.Dialer, Problem: mover.Problem, Log: log,
-		Flush: func(ctx context.Context) error { return mover.Access.Flush(ctx) },
+		Self: self, Key: n.key, Dir: n.path("fragments"), KeyDir: n.path("buckets"), Store: n.store, Keeper: k, Dialer: n.host.Dialer, Problem: mover.Problem, Log: log,
+		Flush:  func(ctx context.Context) error { return mover.Access.Flush(ctx) },
+		Stored: func(user receipt.PublicKey) uint64 { return mover.Access.Stored(user) },
 	})
 	if err != nil {
 		return err

@@ -34,7 +34,7 @@ func main() {
 	var a app
 	cobra.EnableCommandSorting = false
 	root := cli.Group("quorate", "Locks, secrets and files on machines that you do not fully trust",
-		a.putTree(a.put()), a.getTree(a.get()), a.ls(), a.rm(), a.history(), a.purge(), a.retention(), a.lock(), a.locks(), a.unlock(),
+		a.putTree(a.put()), a.getTree(a.get()), a.ls(), a.rm(), a.history(), a.purge(), a.retention(), a.bucket(), a.lock(), a.locks(), a.unlock(),
 		a.importValues(), a.export(), a.exec(),
 		a.pub(), a.sub(), a.topic(), a.policy(),
 		a.fn(), a.runFunctions(), a.attest(),

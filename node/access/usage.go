@@ -58,6 +58,9 @@ func (u *usage) largest() (list []*wire.Usage) {
 	return list[:min(len(list), maxUsages)]
 }
 
+// Stored returns what a user's versions count for.
+func (s *Service) Stored(user receipt.PublicKey) uint64 { return s.disk.usage.of(user) }
+
 // entry says which way [disk.account] counts.
 type entry bool
 

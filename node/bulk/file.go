@@ -74,14 +74,16 @@ func (s *Service) path(id bulk.ID, code bulk.Code) string {
 	return filepath.Join(s.Dir, fmt.Sprintf("%s.%d", id, code))
 }
 
-func parseName(name string) (id bulk.ID, code bulk.Code, ok bool) {
+// parseName undoes [Service.path] and [Service.markerPath]. The number is a code or an epoch.
+func parseName(name string) (id bulk.ID, number uint64, marker, ok bool) {
 	stem, suffix, _ := strings.Cut(name, ".")
+	suffix, marker = strings.CutPrefix(suffix, markerTag)
 	raw, hexErr := hex.DecodeString(stem)
-	number, err := strconv.ParseUint(suffix, 10, 8)
+	number, err := strconv.ParseUint(suffix, 10, 64)
 	if hexErr != nil || err != nil || len(raw) != len(id) {
-		return id, 0, false
+		return id, 0, false, false
 	}
-	return bulk.ID(raw), bulk.Code(number), true
+	return bulk.ID(raw), number, marker, true
 }
 
 func touch(path string) error { return os.Chtimes(path, time.Time{}, time.Now()) }
@@ -173,8 +175,9 @@ func (f *filling) Write(p []byte) (int, error) {
 	return f.file.Write(p)
 }
 
-// receive stores an upload. It leaves nothing if that is cut short, and never replaces a fragment.
-func (s *Service) receive(stream *swarm.Stream, ref bulk.Ref, code bulk.Code, admit func() error) error {
+// receive stores an upload. It leaves nothing if that is cut short, and never replaces a
+// fragment. Admit is asked before each frame, with how much of the bulk that stands for.
+func (s *Service) receive(stream *swarm.Stream, ref bulk.Ref, code bulk.Code, admit func(more uint64) error) error {
 	if ref.Bucket != 0 || !slices.Contains(bulk.Codes(s.Keeper.Roster()), code) {
 		return errors.New("the swarm does not store objects that way")
 	}
@@ -182,16 +185,19 @@ func (s *Service) receive(stream *swarm.Stream, ref bulk.Ref, code bulk.Code, ad
 		return err
 	}
 	stream.Within(0) // the input may be a slow pipe, and a connection that dies is noticed
-	longest := bulk.Layout{Code: code, Cover: ^quorum.Set(0)}.Length(bulk.Ref{BulkRef: &wire.BulkRef{Size: bulk.MaxSize}})
+	longest := bulk.Layout{Code: code, Cover: ^quorum.Set(0)}.Length(bulk.Largest())
+	shares := uint64(max(len(s.layouts(s.Keeper.Roster())), 1))
 	err := home.CreateFileWith(s.path(ref.ID(), code), s.filling(func(w io.Writer) error {
 		buffer := buffers.Get().(*buffer)
 		defer buffers.Put(buffer)
 		for left := uint64(longest); ; {
 			size, err := binary.ReadUvarint(stream)
-			if err = cmp.Or(err, admit()); err != nil || size == 0 {
+			if err != nil || size == 0 {
 				return err
 			} else if size > min(left, wire.MaxFrame) {
-				return bulk.CheckSize(bulk.MaxSize + 1)
+				return errMalformed
+			} else if err := admit(size * uint64(code) / shares); err != nil {
+				return err
 			}
 			for left -= size; size > 0; {
 				run := buffer[:min(size, uint64(len(buffer)))]
@@ -207,6 +213,8 @@ func (s *Service) receive(stream *swarm.Stream, ref bulk.Ref, code bulk.Code, ad
 	}))
 	if errors.Is(err, fs.ErrExist) {
 		return nil
+	} else if _, statErr := os.Stat(s.path(ref.ID(), code)); err != nil && statErr != nil {
+		s.ledger.settle(ref.ID())
 	}
 	return err
 }

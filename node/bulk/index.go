@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/bulk"
 	"github.com/quorate/quorate/protocols/history"
@@ -55,8 +56,8 @@ func (s *Service) eachRecorded(visit func(bulk.Ref) error) error {
 }
 
 // Erase durably forgets a version's bulk and, unless another version names it too, removes
-// this node's fragments. It does nothing for a small version, and may be repeated. The
-// record must be in the store, or never get there: call it after a flush.
+// this node's fragments. It never waits for a bucket: the next round of tending removes
+// what is there. It does nothing for a small version, and may be repeated.
 func (s *Service) Erase(record history.Record) error {
 	if record.GetBulk() == nil {
 		return nil
@@ -64,15 +65,20 @@ func (s *Service) Erase(record history.Record) error {
 	if err := errors.Join(s.Store.Write(store.Op{Key: indexKey(record), Delete: true}), s.Store.Sync()); err != nil {
 		return err
 	}
-	return s.discard(bulk.RefOf(record.Hist))
+	ref := bulk.RefOf(record.Hist)
+	if ref.Bucket != 0 {
+		return home.WriteFile(s.markerPath(ref.ID(), ref.Bucket), []byte(erasedMarker))
+	}
+	return s.discard(ref)
 }
 
 // discard removes a bulk, unless a record names it.
 func (s *Service) discard(ref bulk.Ref) error {
-	s.removing.Lock()
-	defer s.removing.Unlock()
 	if named, err := s.recorded(ref.ID()); err != nil || named.BulkRef != nil {
 		return err
+	} else if ref.Bucket != 0 {
+		return s.removeSegments(ref.ID(), ref.Bucket)
 	}
+	s.ledger.settle(ref.ID())
 	return s.removeFragments(ref.ID())
 }

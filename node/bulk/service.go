@@ -4,15 +4,18 @@
 package bulk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/bulk/bucket"
 	"github.com/quorate/quorate/node/bulk/remote"
 	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/keeper"
@@ -38,12 +41,15 @@ const (
 
 // Config is what a service needs.
 type Config struct {
-	Self   quorum.Node
-	Key    receipt.Key
-	Dir    string
-	Store  *store.Store
-	Keeper *keeper.Keeper
-	Dialer *swarm.Dialer
+	Self quorum.Node
+	Key  receipt.Key
+	// Dir is for fragments, and KeyDir for the keys to buckets.
+	Dir, KeyDir string
+	Store       *store.Store
+	Keeper      *keeper.Keeper
+	Dialer      *swarm.Dialer
+	// Stored returns what counts against a user's quota.
+	Stored func(receipt.PublicKey) uint64
 	// Problem says why the node must answer nobody, if it must.
 	Problem func() string
 	// Flush returns once every record that the node has taken is in the store.
@@ -54,20 +60,29 @@ type Config struct {
 // Service is safe for concurrent use.
 type Service struct {
 	Config
-	ctx    context.Context // ends when the node stops
-	peers  *remote.Nodes
-	doubts chan bulk.Ref // never closed
+	ctx     context.Context // ends when the node stops
+	peers   *remote.Nodes
+	doubts  chan bulk.Ref // never closed
+	passing chan struct{} // holds a token for each part of a bucket that is in memory
+	keys    keys
+	ledger  ledger
 
 	rebuilding sync.Mutex // held through a rebuild
-	removing   sync.Mutex // held between a look at a bulk's records or age, and what depends on it
+	removing   sync.Mutex // held between a look at a fragment's age, and what depends on it
 }
 
 // Open returns a service, which works until ctx ends and which the caller must then run.
 func Open(ctx context.Context, config Config) (*Service, error) {
-	s := &Service{Config: config, ctx: ctx, doubts: make(chan bulk.Ref, maxDoubts)}
+	s := &Service{
+		Config: config, ctx: ctx, doubts: make(chan bulk.Ref, maxDoubts), passing: make(chan struct{}, maxPassing),
+		keys:   keys{open: map[string]*bucket.Bucket{}, refused: map[string]bool{}, borrowed: map[string]time.Time{}},
+		ledger: ledger{bulks: map[bulk.ID]debt{}, users: map[receipt.PublicKey]uint64{}},
+	}
 	s.peers = remote.New(remote.Config{Dialer: s.Dialer, Roster: s.Keeper.Roster, Patience: patience, Self: s.Self, Local: s.readLocal})
 	return s, s.openFolder()
 }
+
+var errMalformed = errors.New("the request is malformed")
 
 // asker is the other end of a stream: a user, or else a member.
 type asker struct {
@@ -90,6 +105,8 @@ func (s *Service) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 			answer.Failure = wire.BulkAnswer_LACKING
 		} else if errors.Is(err, fault.ErrDenied) {
 			answer.Failure = wire.BulkAnswer_DENIED
+		} else if errors.Is(err, fault.ErrInvalid) {
+			answer.Failure = wire.BulkAnswer_INVALID
 		}
 	}
 	if answer != nil {
@@ -119,12 +136,24 @@ func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, requ
 	case *wire.BulkRequest_Survey:
 		return s.survey(kind.Survey)
 	case *wire.BulkRequest_Upload:
-		return new(wire.BulkAnswer), s.receive(stream, ref, bulk.Code(kind.Upload), func() error { return s.admit(a, request) })
+		return new(wire.BulkAnswer), s.receive(stream, ref, bulk.Code(kind.Upload), func(more uint64) error {
+			return cmp.Or(s.admit(a, request), s.charge(a, ref, more))
+		})
+	case *wire.BulkRequest_Store:
+		return new(wire.BulkAnswer), s.store(stream, a, ref, kind.Store)
+	case *wire.BulkRequest_Key:
+		return new(wire.BulkAnswer), s.setKey(s.ctx, kind.Key)
+	case *wire.BulkRequest_Borrow:
+		return s.lendKey(kind.Borrow)
 	case *wire.BulkRequest_Read:
 		return nil, s.read(stream, ref, kind.Read)
 	case *wire.BulkRequest_Vouch:
 		return s.vouch(r, ref)
 	case *wire.BulkRequest_Discard:
+		// The bucket is every node's, so one that lags must not act alone.
+		if ref.Bucket != 0 && !s.abandoned(ref.ID(), false) {
+			return nil, errors.New("not every member says that no record names it")
+		}
 		return new(wire.BulkAnswer), s.discard(ref)
 	case *wire.BulkRequest_Mend:
 		select {
@@ -136,43 +165,56 @@ func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, requ
 	return nil, errors.New("it does not know that request: upgrade it")
 }
 
-// admit says why a request may not go on, if it may not. Ciphertext is open to members,
-// admins, and whoever may see a small body of the name. Only its author makes a bulk,
-// but an admin may bring one back.
-func (s *Service) admit(a asker, request *wire.BulkRequest) error {
+// admit says why a request may not go on, if it may not.
+func (s *Service) admit(a asker, request *wire.BulkRequest) (err error) {
 	r, ref := s.Keeper.Roster(), bulk.Ref{BulkRef: request.Ref}
-	right, makes, whole := access.RightsFor(wire.Action_SETTLE), true, true
-	switch request.Kind.(type) {
-	case *wire.BulkRequest_Upload, *wire.BulkRequest_Discard:
-		right, whole = roster.Write, false
-	case *wire.BulkRequest_Vouch:
-		right = roster.Write
-	default:
-		makes = false
-	}
 	_, serving := r.Serving(a.key)
-	_, surveys := request.Kind.(*wire.BulkRequest_Survey)
-	switch user := r.User(a.key); {
-	case a.member && (!serving || makes), surveys && !a.member:
-		return errors.New("the asker may not ask that")
-	case surveys:
-	case ref.Check(whole) != nil || !names.Valid(ref.Name):
-		return errors.New("the request is malformed")
-	case a.member, r.IsAdmin(a.key):
-	case !user.May(right, ref.Name, clock.Now().Wall), makes && string(ref.Author) != string(a.key[:]):
-		return user.Denial(right&-right, ref.Name)
+	may := !a.member
+	switch request.Kind.(type) {
+	case *wire.BulkRequest_Survey, *wire.BulkRequest_Borrow:
+		may = a.member && serving
+	case *wire.BulkRequest_Key:
+		may = !a.member && r.IsAdmin(a.key)
+	case *wire.BulkRequest_Upload, *wire.BulkRequest_Store, *wire.BulkRequest_Discard:
+		err = a.entitled(r, ref, roster.Write, false)
+	case *wire.BulkRequest_Vouch:
+		err = a.entitled(r, ref, roster.Write, true)
+	default:
+		may, err = !a.member || serving, a.entitled(r, ref, access.RightsFor(wire.Action_SETTLE), true)
 	}
-	if problem := s.Problem(); problem != "" {
+	if !may {
+		return errors.New("the asker may not ask that")
+	} else if problem := s.Problem(); problem != "" {
 		return errors.New(problem)
+	}
+	return err
+}
+
+// entitled checks a ref, and the asker's right to it. Ciphertext is open to members, admins,
+// and whoever may see a small body of the name. Only its author makes a bulk, but an admin
+// may bring one back.
+func (a asker) entitled(r *roster.Roster, ref bulk.Ref, anyOf roster.Rights, whole bool) error {
+	switch user := r.User(a.key); {
+	case ref.Check(whole) != nil || !names.Valid(ref.Name):
+		return errMalformed
+	case a.member, r.IsAdmin(a.key):
+	case !user.May(anyOf, ref.Name, clock.Now().Wall), anyOf == roster.Write && string(ref.Author) != string(a.key[:]):
+		return user.Denial(anyOf&-anyOf, ref.Name)
 	}
 	return nil
 }
 
+func partOf(p *wire.BulkPart) bulk.Part {
+	return bulk.Part{Kind: p.GetKind(), Index: int(p.GetIndex())}
+}
+
 // read sends an answer and then a part. A fragment is left to its reader to verify.
 func (s *Service) read(stream *swarm.Stream, ref bulk.Ref, wanted *wire.BulkPart) error {
-	part := bulk.Part{Kind: wanted.GetKind(), Index: int(wanted.GetIndex())}
+	part := partOf(wanted)
 	if ref.PartSize(part) == 0 {
-		return errors.New("the object has no such part")
+		return errMalformed
+	} else if ref.Bucket != 0 {
+		return s.pass(stream, ref, part)
 	}
 	f, err := s.openFor(ref, part, bulk.Code(wanted.GetCode()))
 	if err != nil {
@@ -200,19 +242,29 @@ func (s *Service) readLocal(ref bulk.Ref, part bulk.Part, code bulk.Code) (bulk.
 }
 
 // vouch also renews the time for which the bulk is kept without a record.
-func (s *Service) vouch(r *roster.Roster, ref bulk.Ref) (*wire.BulkAnswer, error) {
+func (s *Service) vouch(r *roster.Roster, ref bulk.Ref) (_ *wire.BulkAnswer, err error) {
+	codes := bulk.AnyCode
+	if ref.Bucket != 0 {
+		err = s.inBucket(ref)
+	} else if codes = s.renew(r, ref); codes == 0 {
+		err = remote.ErrLacking
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &wire.BulkAnswer{Receipt: ref.Vouch(r.Notary(), s.Self, s.Key, codes, clock.Now().Wall)}, nil
+}
+
+// renew touches the node's fragments of a bulk, and returns their codes.
+func (s *Service) renew(r *roster.Roster, ref bulk.Ref) (codes uint64) {
 	s.removing.Lock()
 	defer s.removing.Unlock()
-	var codes uint64
 	for _, layout := range s.layouts(r) {
 		if s.has(ref, layout.Code) && touch(s.path(ref.ID(), layout.Code)) == nil {
 			codes |= layout.Code.Bit()
 		}
 	}
-	if codes == 0 {
-		return nil, remote.ErrLacking
-	}
-	return &wire.BulkAnswer{Receipt: ref.Vouch(r.Notary(), s.Self, s.Key, codes, clock.Now().Wall)}, nil
+	return codes
 }
 
 // layouts returns those in which this node should have a fragment.
@@ -227,11 +279,16 @@ func (s *Service) layouts(r *roster.Roster) (own []bulk.Layout) {
 
 func (s *Service) survey(id []byte) (*wire.BulkAnswer, error) {
 	if len(id) != len(bulk.ID{}) {
-		return nil, errors.New("the request is malformed")
+		return nil, errMalformed
 	}
 	ref, err := s.recorded(bulk.ID(id))
 	answer := &wire.BulkAnswer{Recorded: ref.BulkRef != nil}
-	for _, layout := range s.layouts(s.Keeper.Roster()) {
+	r := s.Keeper.Roster()
+	for _, b := range r.Buckets() {
+		info, err := os.Stat(s.markerPath(bulk.ID(id), uint64(b.Epoch)))
+		answer.Fresh = answer.Fresh || err == nil && time.Since(info.ModTime()) <= grace
+	}
+	for _, layout := range s.layouts(r) {
 		if answer.Recorded && s.has(ref, layout.Code) {
 			answer.Codes |= layout.Code.Bit()
 		}

@@ -63,11 +63,16 @@ func (s *Service) Run() {
 
 // tend makes one round, and says how long to rest after it.
 func (s *Service) tend() (rest time.Duration, first error) {
+	s.borrowKey(s.ctx, uint64(s.Keeper.Roster().Bucket().Epoch))
 	err := s.eachRecorded(func(ref bulk.Ref) error {
 		rest, first = rest+tendRest, cmp.Or(first, s.mend(s.ctx, ref, scrubEvery))
 		return s.ctx.Err()
 	})
-	if err = cmp.Or(err, s.eachFile(s.collect), first); err != nil {
+	err = cmp.Or(err, s.eachFile(func(name string) error {
+		first = cmp.Or(first, s.collect(name))
+		return s.ctx.Err()
+	}))
+	if err = cmp.Or(err, first); err != nil {
 		rest += retryRest
 	}
 	return rest, err
@@ -80,6 +85,7 @@ func (s *Service) CatchUp(ctx context.Context, _ quorum.System) error {
 	if err := s.Flush(ctx); err != nil {
 		return err
 	}
+	s.borrowKey(ctx, uint64(s.Keeper.Roster().Bucket().Epoch))
 	return s.eachRecorded(func(ref bulk.Ref) error {
 		err := s.mend(ctx, ref, math.MaxInt64)
 		if errors.Is(err, remote.ErrLost) {
@@ -94,6 +100,7 @@ func (s *Service) CatchUp(ctx context.Context, _ quorum.System) error {
 // reads one through if it has not been touched for that long.
 func (s *Service) mend(ctx context.Context, ref bulk.Ref, scrubAfter time.Duration) error {
 	if ref.Bucket != 0 {
+		s.borrowKey(ctx, ref.Bucket)
 		return nil
 	}
 	for _, layout := range s.layouts(s.Keeper.Roster()) {
@@ -146,7 +153,7 @@ func (s *Service) rebuild(ctx context.Context, ref bulk.Ref, layout bulk.Layout,
 // collect removes a file if it is the fragment of an abandoned upload, or of a code that
 // the members have left behind.
 func (s *Service) collect(name string) error {
-	id, code, ok := parseName(name)
+	id, number, marker, ok := parseName(name)
 	if !ok {
 		return nil
 	}
@@ -154,13 +161,19 @@ func (s *Service) collect(name string) error {
 	if err != nil {
 		return err
 	}
-	r, path := s.Keeper.Roster(), s.path(id, code)
-	quorums := r.Quorums()
+	if ref.BulkRef != nil {
+		s.ledger.settle(id)
+	}
+	if marker {
+		return s.collectMarked(id, number, ref.BulkRef != nil)
+	}
+	r, code := s.Keeper.Roster(), bulk.Code(number)
+	quorums, path := r.Quorums(), s.path(id, code)
 	var unneeded func() bool
 	switch {
 	case ref.BulkRef == nil && untouched(path):
 		unneeded = func() bool { return untouched(path) }
-		ok = s.abandoned(id)
+		ok = s.abandoned(id, true)
 	case ref.BulkRef != nil && !quorums.Joint() && code != bulk.CodeOf(quorums.Old):
 		unneeded = func() bool { return s.Keeper.Roster().Term() == r.Term() }
 		var codes [quorum.MaxNodes]uint64
@@ -174,8 +187,9 @@ func (s *Service) collect(name string) error {
 	if ok && unneeded() {
 		s.Log.Info("removed a fragment that nothing needs", "file", name)
 		_ = os.Remove(path) // it may be gone, and is otherwise tried again
+		s.ledger.settle(id)
 	}
-	return s.ctx.Err()
+	return nil
 }
 
 func untouched(path string) bool {
@@ -184,11 +198,12 @@ func untouched(path string) bool {
 }
 
 // abandoned reports whether every member says that no record names a bulk. A quorum's word
-// is not enough: a write that reached one node may yet be settled.
-func (s *Service) abandoned(id bulk.ID) bool {
+// is not enough: a write that reached one node may yet be settled. With stale, none may
+// have a fresh marker of it either.
+func (s *Service) abandoned(id bulk.ID, stale bool) bool {
 	var without quorum.Set
 	s.poll(id, func(n quorum.Node, a *wire.BulkAnswer) {
-		if !a.Recorded {
+		if !a.Recorded && (!stale || !a.Fresh) {
 			without |= quorum.Only(n)
 		}
 	})

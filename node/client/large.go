@@ -86,7 +86,7 @@ func (c *Client) Upload(ctx context.Context, name string, r io.Reader) (Content,
 		return Content{}, err
 	}
 	_, capsule := sealed.Digests()
-	ref, err := c.bulks().Upload(ctx, bulk.Ref{BulkRef: &wire.BulkRef{Name: name, Author: author[:], Capsule: capsule}}, payload)
+	ref, err := c.bulks().Upload(ctx, bulk.Ref{BulkRef: &wire.BulkRef{Name: name, Author: author[:], Capsule: capsule, Bucket: uint64(current.Bucket().Epoch)}}, payload)
 	if err != nil {
 		c.bulks().Discard(ctx, ref)
 		return Content{}, err

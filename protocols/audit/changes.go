@@ -81,6 +81,8 @@ func Describe(r *roster.Roster, change *wire.Change) *wire.Line {
 		}
 	case *wire.Change_AddTopic:
 		l.Op, l.Name = "topic-add", kind.AddTopic.Name
+	case *wire.Change_SetBucket:
+		l.Op, l.Detail = "bucket", cmp.Or(kind.SetBucket.GetUrl(), "none")
 	case *wire.Change_SetPolicy:
 		l.Op = "policy-set"
 	case *wire.Change_Propose:

@@ -57,6 +57,9 @@ func RefOf(h *wire.Hist) Ref {
 	return Ref{&wire.BulkRef{Name: h.Name, Author: h.Author, Capsule: h.Capsule, Size: h.Size, Root: h.Bulk.GetRoot(), Bucket: h.Bulk.GetBucket()}}
 }
 
+// Largest returns a ref that has every part which any bulk can have.
+func Largest() Ref { return Ref{&wire.BulkRef{Size: MaxSize}} }
+
 // Check says whether a ref is well formed. One that is not whole lacks its size and root.
 func (r Ref) Check(whole bool) error {
 	if len(r.GetAuthor()) != len(receipt.PublicKey{}) || len(r.Capsule) != hashSize || r.Size > MaxSize || whole && (r.Size == 0 || len(r.Root) != hashSize) {

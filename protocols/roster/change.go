@@ -130,6 +130,8 @@ func (d *draft) apply(change *wire.Change) error {
 		return d.retain(kind.Retain)
 	case *wire.Change_AddTopic:
 		return d.addTopic(kind.AddTopic)
+	case *wire.Change_SetBucket:
+		return d.setBucket(kind.SetBucket)
 	case *wire.Change_SetPolicy:
 		return d.setPolicy(kind.SetPolicy)
 

@@ -31,6 +31,7 @@ type Roster struct {
 	membership
 	government
 	quotas  map[receipt.PublicKey]uint64 // replaced, never changed
+	buckets []Bucket                     // copied before it changes
 	changes []*wire.SignedChange
 	hashes  []receipt.Hash
 	users   map[receipt.PublicKey]*User

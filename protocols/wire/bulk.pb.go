@@ -77,6 +77,7 @@ const (
 	BulkAnswer_REFUSED BulkAnswer_Failure = 1
 	BulkAnswer_DENIED  BulkAnswer_Failure = 2
 	BulkAnswer_LACKING BulkAnswer_Failure = 3 // the node does not have it, or not whole
+	BulkAnswer_INVALID BulkAnswer_Failure = 4 // over a limit
 )
 
 // Enum value maps for BulkAnswer_Failure.
@@ -86,12 +87,14 @@ var (
 		1: "REFUSED",
 		2: "DENIED",
 		3: "LACKING",
+		4: "INVALID",
 	}
 	BulkAnswer_Failure_value = map[string]int32{
 		"NONE":    0,
 		"REFUSED": 1,
 		"DENIED":  2,
 		"LACKING": 3,
+		"INVALID": 4,
 	}
 )
 
@@ -119,7 +122,7 @@ func (x BulkAnswer_Failure) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use BulkAnswer_Failure.Descriptor instead.
 func (BulkAnswer_Failure) EnumDescriptor() ([]byte, []int) {
-	return file_bulk_proto_rawDescGZIP(), []int{4, 0}
+	return file_bulk_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // BulkRef is what a large version's record says of its bulk.
@@ -338,6 +341,67 @@ func (x *BulkPart) GetCode() uint32 {
 	return 0
 }
 
+// BulkSegment is one object of a bulk in a bucket.
+type BulkSegment struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         *BulkPart              `protobuf:"bytes,1,opt,name=first,proto3" json:"first,omitempty"`
+	Length        uint32                 `protobuf:"varint,2,opt,name=length,proto3" json:"length,omitempty"`
+	Sum           []byte                 `protobuf:"bytes,3,opt,name=sum,proto3" json:"sum,omitempty"` // SHA-256
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BulkSegment) Reset() {
+	*x = BulkSegment{}
+	mi := &file_bulk_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BulkSegment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BulkSegment) ProtoMessage() {}
+
+func (x *BulkSegment) ProtoReflect() protoreflect.Message {
+	mi := &file_bulk_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BulkSegment.ProtoReflect.Descriptor instead.
+func (*BulkSegment) Descriptor() ([]byte, []int) {
+	return file_bulk_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *BulkSegment) GetFirst() *BulkPart {
+	if x != nil {
+		return x.First
+	}
+	return nil
+}
+
+func (x *BulkSegment) GetLength() uint32 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *BulkSegment) GetSum() []byte {
+	if x != nil {
+		return x.Sum
+	}
+	return nil
+}
+
 // BulkRequest opens a stream of the bulk protocol.
 type BulkRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -351,7 +415,10 @@ type BulkRequest struct {
 	//	*BulkRequest_Vouch
 	//	*BulkRequest_Discard
 	//	*BulkRequest_Mend
+	//	*BulkRequest_Store
 	//	*BulkRequest_Survey
+	//	*BulkRequest_Key
+	//	*BulkRequest_Borrow
 	Kind          isBulkRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -359,7 +426,7 @@ type BulkRequest struct {
 
 func (x *BulkRequest) Reset() {
 	*x = BulkRequest{}
-	mi := &file_bulk_proto_msgTypes[3]
+	mi := &file_bulk_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -371,7 +438,7 @@ func (x *BulkRequest) String() string {
 func (*BulkRequest) ProtoMessage() {}
 
 func (x *BulkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulk_proto_msgTypes[3]
+	mi := &file_bulk_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -384,7 +451,7 @@ func (x *BulkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BulkRequest.ProtoReflect.Descriptor instead.
 func (*BulkRequest) Descriptor() ([]byte, []int) {
-	return file_bulk_proto_rawDescGZIP(), []int{3}
+	return file_bulk_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BulkRequest) GetHello() *Hello {
@@ -460,6 +527,15 @@ func (x *BulkRequest) GetMend() bool {
 	return false
 }
 
+func (x *BulkRequest) GetStore() *BulkSegment {
+	if x != nil {
+		if x, ok := x.Kind.(*BulkRequest_Store); ok {
+			return x.Store
+		}
+	}
+	return nil
+}
+
 func (x *BulkRequest) GetSurvey() []byte {
 	if x != nil {
 		if x, ok := x.Kind.(*BulkRequest_Survey); ok {
@@ -467,6 +543,24 @@ func (x *BulkRequest) GetSurvey() []byte {
 		}
 	}
 	return nil
+}
+
+func (x *BulkRequest) GetKey() *BucketKey {
+	if x != nil {
+		if x, ok := x.Kind.(*BulkRequest_Key); ok {
+			return x.Key
+		}
+	}
+	return nil
+}
+
+func (x *BulkRequest) GetBorrow() uint64 {
+	if x != nil {
+		if x, ok := x.Kind.(*BulkRequest_Borrow); ok {
+			return x.Borrow
+		}
+	}
+	return 0
 }
 
 type isBulkRequest_Kind interface {
@@ -493,8 +587,21 @@ type BulkRequest_Mend struct {
 	Mend bool `protobuf:"varint,8,opt,name=mend,proto3,oneof"` // a reader found the node's fragment missing or wrong
 }
 
+type BulkRequest_Store struct {
+	Store *BulkSegment `protobuf:"bytes,10,opt,name=store,proto3,oneof"` // its bytes follow the first answer
+}
+
 type BulkRequest_Survey struct {
-	Survey []byte `protobuf:"bytes,9,opt,name=survey,proto3,oneof"` // a member asks about the bulk with this id; there is no ref
+	// These have no ref.
+	Survey []byte `protobuf:"bytes,9,opt,name=survey,proto3,oneof"` // a member asks about the bulk with this id
+}
+
+type BulkRequest_Key struct {
+	Key *BucketKey `protobuf:"bytes,11,opt,name=key,proto3,oneof"` // from an admin
+}
+
+type BulkRequest_Borrow struct {
+	Borrow uint64 `protobuf:"varint,12,opt,name=borrow,proto3,oneof"` // a member asks for the key of the bucket that was chosen at this epoch
 }
 
 func (*BulkRequest_Upload) isBulkRequest_Kind() {}
@@ -507,23 +614,31 @@ func (*BulkRequest_Discard) isBulkRequest_Kind() {}
 
 func (*BulkRequest_Mend) isBulkRequest_Kind() {}
 
+func (*BulkRequest_Store) isBulkRequest_Kind() {}
+
 func (*BulkRequest_Survey) isBulkRequest_Kind() {}
+
+func (*BulkRequest_Key) isBulkRequest_Kind() {}
+
+func (*BulkRequest_Borrow) isBulkRequest_Kind() {}
 
 type BulkAnswer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Failure       BulkAnswer_Failure     `protobuf:"varint,1,opt,name=failure,proto3,enum=quorate.v1.BulkAnswer_Failure" json:"failure,omitempty"`
 	Detail        string                 `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
-	Cover         uint64                 `protobuf:"fixed64,3,opt,name=cover,proto3" json:"cover,omitempty"` // the seats whose sums follow a shard; the part itself is the next frame
+	Cover         uint64                 `protobuf:"fixed64,3,opt,name=cover,proto3" json:"cover,omitempty"` // the seats whose sums follow a shard; the part's bytes follow
 	Receipt       *Signed                `protobuf:"bytes,4,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	Recorded      bool                   `protobuf:"varint,5,opt,name=recorded,proto3" json:"recorded,omitempty"` // it has a record that names the bulk
 	Codes         uint64                 `protobuf:"varint,6,opt,name=codes,proto3" json:"codes,omitempty"`       // as in a receipt
+	Key           *BucketKey             `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
+	Fresh         bool                   `protobuf:"varint,8,opt,name=fresh,proto3" json:"fresh,omitempty"` // it has lately stored a segment of the bulk, or vouched for them
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BulkAnswer) Reset() {
 	*x = BulkAnswer{}
-	mi := &file_bulk_proto_msgTypes[4]
+	mi := &file_bulk_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -535,7 +650,7 @@ func (x *BulkAnswer) String() string {
 func (*BulkAnswer) ProtoMessage() {}
 
 func (x *BulkAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_bulk_proto_msgTypes[4]
+	mi := &file_bulk_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -548,7 +663,7 @@ func (x *BulkAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BulkAnswer.ProtoReflect.Descriptor instead.
 func (*BulkAnswer) Descriptor() ([]byte, []int) {
-	return file_bulk_proto_rawDescGZIP(), []int{4}
+	return file_bulk_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BulkAnswer) GetFailure() BulkAnswer_Failure {
@@ -593,13 +708,27 @@ func (x *BulkAnswer) GetCodes() uint64 {
 	return 0
 }
 
+func (x *BulkAnswer) GetKey() *BucketKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *BulkAnswer) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
 var File_bulk_proto protoreflect.FileDescriptor
 
 const file_bulk_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"bulk.proto\x12\n" +
-	"quorate.v1\x1a\rreceipt.proto\x1a\fstream.proto\"\x8f\x01\n" +
+	"quorate.v1\x1a\fbucket.proto\x1a\rreceipt.proto\x1a\fstream.proto\"\x8f\x01\n" +
 	"\aBulkRef\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\fR\x06author\x12\x18\n" +
@@ -619,7 +748,11 @@ const file_bulk_proto_rawDesc = "" +
 	"\x04Kind\x12\t\n" +
 	"\x05CHUNK\x10\x00\x12\b\n" +
 	"\x04PAGE\x10\x01\x12\a\n" +
-	"\x03TOP\x10\x02\"\xa5\x02\n" +
+	"\x03TOP\x10\x02\"c\n" +
+	"\vBulkSegment\x12*\n" +
+	"\x05first\x18\x01 \x01(\v2\x14.quorate.v1.BulkPartR\x05first\x12\x16\n" +
+	"\x06length\x18\x02 \x01(\rR\x06length\x12\x10\n" +
+	"\x03sum\x18\x03 \x01(\fR\x03sum\"\x9b\x03\n" +
 	"\vBulkRequest\x12'\n" +
 	"\x05hello\x18\x01 \x01(\v2\x11.quorate.v1.HelloR\x05hello\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12%\n" +
@@ -628,9 +761,13 @@ const file_bulk_proto_rawDesc = "" +
 	"\x04read\x18\x05 \x01(\v2\x14.quorate.v1.BulkPartH\x00R\x04read\x12\x16\n" +
 	"\x05vouch\x18\x06 \x01(\bH\x00R\x05vouch\x12\x1a\n" +
 	"\adiscard\x18\a \x01(\bH\x00R\adiscard\x12\x14\n" +
-	"\x04mend\x18\b \x01(\bH\x00R\x04mend\x12\x18\n" +
-	"\x06survey\x18\t \x01(\fH\x00R\x06surveyB\x06\n" +
-	"\x04kind\"\x8f\x02\n" +
+	"\x04mend\x18\b \x01(\bH\x00R\x04mend\x12/\n" +
+	"\x05store\x18\n" +
+	" \x01(\v2\x17.quorate.v1.BulkSegmentH\x00R\x05store\x12\x18\n" +
+	"\x06survey\x18\t \x01(\fH\x00R\x06survey\x12)\n" +
+	"\x03key\x18\v \x01(\v2\x15.quorate.v1.BucketKeyH\x00R\x03key\x12\x18\n" +
+	"\x06borrow\x18\f \x01(\x04H\x00R\x06borrowB\x06\n" +
+	"\x04kind\"\xdb\x02\n" +
 	"\n" +
 	"BulkAnswer\x128\n" +
 	"\afailure\x18\x01 \x01(\x0e2\x1e.quorate.v1.BulkAnswer.FailureR\afailure\x12\x16\n" +
@@ -638,13 +775,16 @@ const file_bulk_proto_rawDesc = "" +
 	"\x05cover\x18\x03 \x01(\x06R\x05cover\x12,\n" +
 	"\areceipt\x18\x04 \x01(\v2\x12.quorate.v1.SignedR\areceipt\x12\x1a\n" +
 	"\brecorded\x18\x05 \x01(\bR\brecorded\x12\x14\n" +
-	"\x05codes\x18\x06 \x01(\x04R\x05codes\"9\n" +
+	"\x05codes\x18\x06 \x01(\x04R\x05codes\x12'\n" +
+	"\x03key\x18\a \x01(\v2\x15.quorate.v1.BucketKeyR\x03key\x12\x14\n" +
+	"\x05fresh\x18\b \x01(\bR\x05fresh\"F\n" +
 	"\aFailure\x12\b\n" +
 	"\x04NONE\x10\x00\x12\v\n" +
 	"\aREFUSED\x10\x01\x12\n" +
 	"\n" +
 	"\x06DENIED\x10\x02\x12\v\n" +
-	"\aLACKING\x10\x03B+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
+	"\aLACKING\x10\x03\x12\v\n" +
+	"\aINVALID\x10\x04B+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (
 	file_bulk_proto_rawDescOnce sync.Once
@@ -659,30 +799,36 @@ func file_bulk_proto_rawDescGZIP() []byte {
 }
 
 var file_bulk_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_bulk_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_bulk_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_bulk_proto_goTypes = []any{
 	(BulkPart_Kind)(0),      // 0: quorate.v1.BulkPart.Kind
 	(BulkAnswer_Failure)(0), // 1: quorate.v1.BulkAnswer.Failure
 	(*BulkRef)(nil),         // 2: quorate.v1.BulkRef
 	(*BulkReceipt)(nil),     // 3: quorate.v1.BulkReceipt
 	(*BulkPart)(nil),        // 4: quorate.v1.BulkPart
-	(*BulkRequest)(nil),     // 5: quorate.v1.BulkRequest
-	(*BulkAnswer)(nil),      // 6: quorate.v1.BulkAnswer
-	(*Hello)(nil),           // 7: quorate.v1.Hello
-	(*Signed)(nil),          // 8: quorate.v1.Signed
+	(*BulkSegment)(nil),     // 5: quorate.v1.BulkSegment
+	(*BulkRequest)(nil),     // 6: quorate.v1.BulkRequest
+	(*BulkAnswer)(nil),      // 7: quorate.v1.BulkAnswer
+	(*Hello)(nil),           // 8: quorate.v1.Hello
+	(*BucketKey)(nil),       // 9: quorate.v1.BucketKey
+	(*Signed)(nil),          // 10: quorate.v1.Signed
 }
 var file_bulk_proto_depIdxs = []int32{
-	0, // 0: quorate.v1.BulkPart.kind:type_name -> quorate.v1.BulkPart.Kind
-	7, // 1: quorate.v1.BulkRequest.hello:type_name -> quorate.v1.Hello
-	2, // 2: quorate.v1.BulkRequest.ref:type_name -> quorate.v1.BulkRef
-	4, // 3: quorate.v1.BulkRequest.read:type_name -> quorate.v1.BulkPart
-	1, // 4: quorate.v1.BulkAnswer.failure:type_name -> quorate.v1.BulkAnswer.Failure
-	8, // 5: quorate.v1.BulkAnswer.receipt:type_name -> quorate.v1.Signed
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	0,  // 0: quorate.v1.BulkPart.kind:type_name -> quorate.v1.BulkPart.Kind
+	4,  // 1: quorate.v1.BulkSegment.first:type_name -> quorate.v1.BulkPart
+	8,  // 2: quorate.v1.BulkRequest.hello:type_name -> quorate.v1.Hello
+	2,  // 3: quorate.v1.BulkRequest.ref:type_name -> quorate.v1.BulkRef
+	4,  // 4: quorate.v1.BulkRequest.read:type_name -> quorate.v1.BulkPart
+	5,  // 5: quorate.v1.BulkRequest.store:type_name -> quorate.v1.BulkSegment
+	9,  // 6: quorate.v1.BulkRequest.key:type_name -> quorate.v1.BucketKey
+	1,  // 7: quorate.v1.BulkAnswer.failure:type_name -> quorate.v1.BulkAnswer.Failure
+	10, // 8: quorate.v1.BulkAnswer.receipt:type_name -> quorate.v1.Signed
+	9,  // 9: quorate.v1.BulkAnswer.key:type_name -> quorate.v1.BucketKey
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_bulk_proto_init() }
@@ -690,15 +836,19 @@ func file_bulk_proto_init() {
 	if File_bulk_proto != nil {
 		return
 	}
+	file_bucket_proto_init()
 	file_receipt_proto_init()
 	file_stream_proto_init()
-	file_bulk_proto_msgTypes[3].OneofWrappers = []any{
+	file_bulk_proto_msgTypes[4].OneofWrappers = []any{
 		(*BulkRequest_Upload)(nil),
 		(*BulkRequest_Read)(nil),
 		(*BulkRequest_Vouch)(nil),
 		(*BulkRequest_Discard)(nil),
 		(*BulkRequest_Mend)(nil),
+		(*BulkRequest_Store)(nil),
 		(*BulkRequest_Survey)(nil),
+		(*BulkRequest_Key)(nil),
+		(*BulkRequest_Borrow)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -706,7 +856,7 @@ func file_bulk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bulk_proto_rawDesc), len(file_bulk_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

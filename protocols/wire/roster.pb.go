@@ -45,6 +45,7 @@ type Change struct {
 	//	*Change_Handover
 	//	*Change_Abandon
 	//	*Change_SetQuota
+	//	*Change_SetBucket
 	//	*Change_AddFunction
 	//	*Change_RemoveFunction
 	//	*Change_Retain
@@ -255,6 +256,15 @@ func (x *Change) GetSetQuota() *Quota {
 	return nil
 }
 
+func (x *Change) GetSetBucket() *Bucket {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_SetBucket); ok {
+			return x.SetBucket
+		}
+	}
+	return nil
+}
+
 func (x *Change) GetAddFunction() *Registration {
 	if x != nil {
 		if x, ok := x.Kind.(*Change_AddFunction); ok {
@@ -350,6 +360,10 @@ type Change_SetQuota struct {
 	SetQuota *Quota `protobuf:"bytes,24,opt,name=set_quota,json=setQuota,proto3,oneof"`
 }
 
+type Change_SetBucket struct {
+	SetBucket *Bucket `protobuf:"bytes,26,opt,name=set_bucket,json=setBucket,proto3,oneof"`
+}
+
 type Change_AddFunction struct {
 	AddFunction *Registration `protobuf:"bytes,10,opt,name=add_function,json=addFunction,proto3,oneof"`
 }
@@ -393,6 +407,8 @@ func (*Change_Handover) isChange_Kind() {}
 func (*Change_Abandon) isChange_Kind() {}
 
 func (*Change_SetQuota) isChange_Kind() {}
+
+func (*Change_SetBucket) isChange_Kind() {}
 
 func (*Change_AddFunction) isChange_Kind() {}
 
@@ -977,7 +993,7 @@ var File_roster_proto protoreflect.FileDescriptor
 const file_roster_proto_rawDesc = "" +
 	"\n" +
 	"\froster.proto\x12\n" +
-	"quorate.v1\x1a\vpurge.proto\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\x97\a\n" +
+	"quorate.v1\x1a\vpurge.proto\x1a\fbucket.proto\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\xcc\a\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04prev\x18\x01 \x01(\fR\x04prev\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -999,7 +1015,9 @@ const file_roster_proto_rawDesc = "" +
 	"\aregroup\x18\x15 \x01(\v2\x13.quorate.v1.RegroupH\x00R\aregroup\x122\n" +
 	"\bhandover\x18\x16 \x01(\v2\x14.quorate.v1.HandoverH\x00R\bhandover\x12\x1a\n" +
 	"\aabandon\x18\x17 \x01(\bH\x00R\aabandon\x120\n" +
-	"\tset_quota\x18\x18 \x01(\v2\x11.quorate.v1.QuotaH\x00R\bsetQuota\x12=\n" +
+	"\tset_quota\x18\x18 \x01(\v2\x11.quorate.v1.QuotaH\x00R\bsetQuota\x123\n" +
+	"\n" +
+	"set_bucket\x18\x1a \x01(\v2\x12.quorate.v1.BucketH\x00R\tsetBucket\x12=\n" +
 	"\fadd_function\x18\n" +
 	" \x01(\v2\x18.quorate.v1.RegistrationH\x00R\vaddFunction\x12)\n" +
 	"\x0fremove_function\x18\v \x01(\tH\x00R\x0eremoveFunction\x12/\n" +
@@ -1071,8 +1089,9 @@ var file_roster_proto_goTypes = []any{
 	(*Topic)(nil),        // 11: quorate.v1.Topic
 	(*SystemPolicy)(nil), // 12: quorate.v1.SystemPolicy
 	(*Quota)(nil),        // 13: quorate.v1.Quota
-	(*Registration)(nil), // 14: quorate.v1.Registration
-	(*Retention)(nil),    // 15: quorate.v1.Retention
+	(*Bucket)(nil),       // 14: quorate.v1.Bucket
+	(*Registration)(nil), // 15: quorate.v1.Registration
+	(*Retention)(nil),    // 16: quorate.v1.Retention
 }
 var file_roster_proto_depIdxs = []int32{
 	3,  // 0: quorate.v1.Change.genesis:type_name -> quorate.v1.Genesis
@@ -1085,18 +1104,19 @@ var file_roster_proto_depIdxs = []int32{
 	6,  // 7: quorate.v1.Change.regroup:type_name -> quorate.v1.Regroup
 	7,  // 8: quorate.v1.Change.handover:type_name -> quorate.v1.Handover
 	13, // 9: quorate.v1.Change.set_quota:type_name -> quorate.v1.Quota
-	14, // 10: quorate.v1.Change.add_function:type_name -> quorate.v1.Registration
-	15, // 11: quorate.v1.Change.retain:type_name -> quorate.v1.Retention
-	2,  // 12: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
-	4,  // 13: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
-	5,  // 14: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
-	4,  // 15: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
-	1,  // 16: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	14, // 10: quorate.v1.Change.set_bucket:type_name -> quorate.v1.Bucket
+	15, // 11: quorate.v1.Change.add_function:type_name -> quorate.v1.Registration
+	16, // 12: quorate.v1.Change.retain:type_name -> quorate.v1.Retention
+	2,  // 13: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
+	4,  // 14: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
+	5,  // 15: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
+	4,  // 16: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
+	1,  // 17: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_roster_proto_init() }
@@ -1105,6 +1125,7 @@ func file_roster_proto_init() {
 		return
 	}
 	file_purge_proto_init()
+	file_bucket_proto_init()
 	file_topic_proto_init()
 	file_function_proto_init()
 	file_quota_proto_init()
@@ -1125,6 +1146,7 @@ func file_roster_proto_init() {
 		(*Change_Handover)(nil),
 		(*Change_Abandon)(nil),
 		(*Change_SetQuota)(nil),
+		(*Change_SetBucket)(nil),
 		(*Change_AddFunction)(nil),
 		(*Change_RemoveFunction)(nil),
 		(*Change_Retain)(nil),

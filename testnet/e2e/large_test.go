@@ -134,6 +134,18 @@ func TestLargeObjectIsCodedStreamedAndReadInRanges(t *testing.T) {
 	awaitFragments(t, 1, s.homes()...)
 	s.bob.gets("big", "replaced")
 
+	// An upload counts against the quota before it has a record.
+	s.admin.ok("quota", "set", "bob", "5MiB")
+	pending, err := bob.Upload(t.Context(), "pending", bytes.NewReader(small))
+	check(t, err)
+	if _, err := bob.Upload(t.Context(), "pending", bytes.NewReader(data)); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("an upload past the quota gave %v", err)
+	}
+	s.bob.piping(string(small)).fails(2, "put", "pending").says("over the quota")
+	_, err = bob.Put(t.Context(), "pending", nil, client.Uploaded(pending))
+	check(t, err)
+	s.admin.ok("quota", "reset", "bob")
+
 	hold, err := bob.Lock(t.Context(), "held")
 	check(t, err)
 	_, err = hold.Put(t.Context(), small)

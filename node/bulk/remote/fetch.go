@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -56,7 +55,10 @@ func (r *Reader) fetch(part bulk.Part, hash receipt.Hash) ([]byte, error) {
 func (r *Reader) unreadable(current *roster.Roster, failed *Failures, silent quorum.Set) error {
 	why, old := failed.Explain(current), current.Quorums().Old
 	if !old.HasQuorum(^silent) {
-		return fault.New(fault.ErrNoQuorum, "no quorum: too few nodes answer for the content of %q (%s); see `quorate status`", r.ref.Name, why)
+		return fault.New(fault.ErrNoQuorum, "no quorum: too few nodes can give the content of %q (%s); see `quorate status`", r.ref.Name, why)
+	}
+	if r.ref.Bucket != 0 {
+		return fault.New(fault.ErrCorrupt, "the bucket does not have the content of %q that its author signed (%s); bring its objects back, or restore a backup", r.ref.Name, why)
 	}
 	var lost error
 	if silent&old == 0 || old.HasQuorum(failed.Lacking) {
@@ -78,7 +80,7 @@ func (r *Reader) gather(current *roster.Roster, part bulk.Part, hash receipt.Has
 	var askers sync.WaitGroup
 	defer askers.Wait()
 	defer cancel()
-	waiting := r.order(current.Quorums().All(), part)
+	waiting := order(current.Quorums().All(), quorum.Set(r.shunned.Load()), part.Index+int(r.ref.Root[0]))
 	arrivals := make(chan arrival, len(waiting))
 	var pending quorum.Set
 	ask := func(count int) {
@@ -128,25 +130,13 @@ func (r *Reader) gather(current *roster.Roster, part bulk.Part, hash receipt.Has
 	return content, failed
 }
 
-// order spreads the parts over the nodes, and puts those last that gave trouble.
-func (r *Reader) order(nodes quorum.Set, part bulk.Part) []quorum.Node {
-	shunned := quorum.Set(r.shunned.Load()) & nodes
-	good := slices.Collect((nodes &^ shunned).Nodes())
-	turn := (part.Index + int(r.ref.Root[0])) % max(len(good), 1)
-	return slices.AppendSeq(slices.Concat(good[turn:], good[:turn]), shunned.Nodes())
-}
-
 func (r *Reader) read(ctx context.Context, n quorum.Node, part bulk.Part, code bulk.Code) arrival {
 	if r.nodes.Local != nil && n == r.nodes.Self {
 		piece, err := r.nodes.Local(r.ref, part, code)
 		return arrival{piece, err}
 	}
-	patience := r.nodes.Patience
-	if r.ref.Bucket != 0 {
-		patience = max(patience, Silence)
-	}
-	wanted := &wire.BulkPart{Kind: part.Kind, Index: uint32(part.Index), Code: uint32(code)}
-	c, answer, err := r.nodes.open(ctx, n, &wire.BulkRequest{Ref: r.ref.BulkRef, Kind: &wire.BulkRequest_Read{Read: wanted}}, patience)
+	request := &wire.BulkRequest{Ref: r.ref.BulkRef, Kind: &wire.BulkRequest_Read{Read: &wire.BulkPart{Kind: part.Kind, Index: uint32(part.Index), Code: uint32(code)}}}
+	c, answer, err := r.nodes.open(ctx, n, request, r.nodes.patienceFor(request))
 	if err != nil {
 		return arrival{bulk.Piece{Node: n}, err}
 	}
@@ -156,7 +146,7 @@ func (r *Reader) read(ctx context.Context, n quorum.Node, part bulk.Part, code b
 		size = bulk.Layout{Code: code, Cover: piece.Cover}.PieceSize(size)
 	}
 	piece.Data = make([]byte, size)
-	c.Within(max(patience, 4*Silence))
+	c.Within(max(r.nodes.Patience, 4*Silence))
 	_, err = io.ReadFull(c, piece.Data)
 	return arrival{piece, err}
 }

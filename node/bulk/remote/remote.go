@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -121,9 +122,18 @@ func (ns *Nodes) open(ctx context.Context, n quorum.Node, request *wire.BulkRequ
 	return c, answer, err
 }
 
+// patienceFor allows for the time that a node may have to wait for a bucket.
+func (ns *Nodes) patienceFor(request *wire.BulkRequest) time.Duration {
+	if request.GetKey() != nil || request.Ref.GetBucket() != 0 {
+		// A vouching node lists the segments, at a thousand for each request.
+		return max(ns.Patience, Silence) + time.Duration(request.Ref.GetSize()>>30)*time.Second/4
+	}
+	return ns.Patience
+}
+
 // Ask puts a request to one node.
 func (ns *Nodes) Ask(ctx context.Context, n quorum.Node, request *wire.BulkRequest) (*wire.BulkAnswer, error) {
-	c, answer, err := ns.open(ctx, n, request, ns.Patience)
+	c, answer, err := ns.open(ctx, n, request, ns.patienceFor(request))
 	if err == nil {
 		c.close()
 	}
@@ -159,8 +169,8 @@ type Failures struct {
 	// Nodes is all of them. Lacking said that they do not have the bulk, or gave wrong bytes.
 	Nodes, Lacking quorum.Set
 
-	denied  quorum.Set
-	reasons [quorum.MaxNodes]error
+	denied, invalid quorum.Set
+	reasons         [quorum.MaxNodes]error
 }
 
 var errWrong = refusal{&wire.BulkAnswer{Failure: wire.BulkAnswer_LACKING, Detail: "its bytes are not those that the author signed"}}
@@ -171,6 +181,8 @@ func (f *Failures) note(n quorum.Node, err error) {
 	switch r.GetFailure() {
 	case wire.BulkAnswer_DENIED:
 		f.denied |= quorum.Only(n)
+	case wire.BulkAnswer_INVALID:
+		f.invalid |= quorum.Only(n)
 	case wire.BulkAnswer_LACKING:
 		f.Lacking |= quorum.Only(n)
 	}
@@ -192,6 +204,13 @@ func (ns *Nodes) denial(f *Failures, right roster.Rights, ref bulk.Ref) error {
 		return nil
 	}
 	return r.User([32]byte(ns.Hello.User)).Denial(right, ref.Name)
+}
+
+// order takes the nodes in turn, and puts those last that gave trouble.
+func order(nodes, shunned quorum.Set, turn int) []quorum.Node {
+	good := slices.Collect((nodes &^ shunned).Nodes())
+	turn %= max(len(good), 1)
+	return slices.AppendSeq(slices.Concat(good[turn:], good[:turn]), (nodes & shunned).Nodes())
 }
 
 // regrouped reports whether the members are no longer those of a roster.

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math/bits"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,12 @@ func (ns *Nodes) Upload(ctx context.Context, ref bulk.Ref, payload io.Reader) (b
 	}
 	defer giveBack()
 	whole := bulk.Ref{BulkRef: &wire.BulkRef{Name: ref.Name, Author: ref.Author, Capsule: ref.Capsule, Bucket: ref.Bucket}}
-	u := ns.spread(ctx, ref)
+	var u upload
+	if ref.Bucket != 0 {
+		u = ns.deposit(ctx, ref)
+	} else {
+		u = ns.spread(ctx, ref)
+	}
 	defer u.close()
 	if whole.Size, whole.Root, err = bulk.Cut(payload, u.send); err != nil {
 		return whole, err
@@ -43,6 +49,13 @@ func (ns *Nodes) Upload(ctx context.Context, ref bulk.Ref, payload io.Reader) (b
 		return whole, fault.New(fault.ErrCorrupt, "the content for %q is not what its author signed", ref.Name)
 	}
 	return whole, u.finish()
+}
+
+// upload takes the parts of a bulk in order.
+type upload interface {
+	send(bulk.Part, []byte) error
+	finish() error
+	close()
 }
 
 // spreading is an upload of fragments. One goroutine owns it.
@@ -108,7 +121,7 @@ func (l *lane) run(ctx context.Context, ns *Nodes, ref bulk.Ref) error {
 			return ctx.Err()
 		}
 		l.idle.Store(false)
-		if err := c.frame(runs); err != nil {
+		if err := c.write(binary.AppendUvarint(nil, uint64(len(runs[0])+len(runs[1]))), runs[0], runs[1]); err != nil {
 			return err
 		}
 	}
@@ -116,9 +129,9 @@ func (l *lane) run(ctx context.Context, ns *Nodes, ref bulk.Ref) error {
 	return err
 }
 
-// frame sends two runs of bytes as one frame. If the node has hung up, it says why.
-func (c conn) frame(runs [2][]byte) error {
-	for _, run := range [][]byte{binary.AppendUvarint(nil, uint64(len(runs[0])+len(runs[1]))), runs[0], runs[1]} {
+// write sends runs of bytes. If the node has hung up, it says why.
+func (c conn) write(runs ...[]byte) error {
+	for _, run := range runs {
 		if len(run) == 0 {
 			continue
 		}
@@ -212,6 +225,9 @@ func (u *spreading) close() {
 
 // unstored is the error for a bulk that too few nodes took.
 func (ns *Nodes) unstored(ctx context.Context, ref bulk.Ref, failed *Failures) error {
+	if ns.Roster().Quorums().HasHonest(failed.invalid) {
+		return fault.New(fault.ErrInvalid, "%q was not written, being %.400s", ref.Name, failed.reasons[bits.TrailingZeros64(uint64(failed.invalid))])
+	}
 	return cmp.Or(context.Cause(ctx), ns.denial(failed, roster.Write, ref), fault.New(fault.ErrNoQuorum,
 		"no quorum: too few nodes took the content of %q (%s); nothing was written, so see `quorate status` and repeat it", ref.Name, failed.Explain(ns.Roster())))
 }

@@ -15,6 +15,7 @@ type unit string
 const (
 	perSecond unit = "/s"
 	millis    unit = " ms"
+	megabytes unit = " MB/s"
 	mebibytes unit = " MiB"
 )
 

@@ -61,6 +61,11 @@ func runSeaweed(t *testing.T) seaweed {
 	s3, err := minio.New(endpoint, &minio.Options{Creds: credentials.NewStaticV4(bucketID, bucketSecret, ""), Region: "us-east-1", MaxRetries: 1})
 	check(t, err)
 	eventually(t, "SeaweedFS serves", func() bool { return s3.MakeBucket(t.Context(), "data", minio.MakeBucketOptions{}) == nil })
+	eventually(t, "SeaweedFS stores", func() bool {
+		_, err := s3.PutObject(t.Context(), "data", "ready", strings.NewReader("x"), 1, minio.PutObjectOptions{})
+		return err == nil
+	})
+	check(t, s3.RemoveObject(t.Context(), "data", "ready", minio.RemoveObjectOptions{}))
 	return seaweed{t, "http://" + endpoint + "/data/swarm", s3}
 }
 
@@ -161,7 +166,7 @@ func TestBucketHoldsOnlyCiphertextAndIsTrustedWithNothing(t *testing.T) {
 		"removed":     func() { check(t, w.s3.RemoveObject(t.Context(), "data", chunks, minio.RemoveObjectOptions{})) },
 	} {
 		tamper()
-		if r := s.bob.fails(65, "get", "doc").says("the bucket does not have"); !bytes.HasPrefix(second, []byte(r.stdout)) {
+		if r := s.bob.run("get", "doc").exits(65).says("the bucket does not have"); !bytes.HasPrefix(second, []byte(r.stdout)) {
 			t.Errorf("a body that was %s gave wrong bytes", what)
 		}
 		replace(head)()

@@ -54,8 +54,9 @@ func (n *Node) join(request *wire.Founding, admin receipt.PublicKey) error {
 		return nil
 	case n.roles != nil:
 		return errors.New("it already belongs to a swarm")
-	case r.User(admin) == nil:
-		return fault.New(fault.ErrDenied, "it was started with another --admin")
+	// Without --admin the key is all zeros, for which anyone can make a signature.
+	case admin == receipt.PublicKey{} || r.User(admin) == nil:
+		return fault.New(fault.ErrDenied, "it was started with another --admin, or with --join")
 	case !isMember:
 		return errors.New("it is not among the swarm's nodes")
 	case request.Share == nil:

@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/handover"
 	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/journal"
@@ -59,10 +60,8 @@ func (n *Node) seek(invite home.Invite) {
 				if r, err := handover.FetchRoster(ctx, n.host.Dialer, m, invite.Swarm); err == nil {
 					n.takeSeat(r)
 				}
-				select {
-				case <-ctx.Done():
+				if !wake.Sleep(ctx, pause) {
 					return
-				case <-time.After(pause):
 				}
 			}
 		})

@@ -62,7 +62,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		}
 		return share
 	}
-	mover, err := handover.Open(handover.Config{Self: self, Key: n.key, Keeper: k, Keyring: n.keyring, Store: n.store, Dialer: n.host.Dialer, Log: log, Tamper: n.config.Deal})
+	mover, err := handover.Open(handover.Config{Self: self, Key: n.key, Keeper: k, Keyring: n.keyring, Store: n.store, Dialer: n.host.Dialer, Log: log, Closing: n.ctx, Tamper: n.config.Deal})
 	if err != nil {
 		return err
 	}
@@ -89,6 +89,9 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		},
 		Moves:    n.discovery.Moves,
 		Describe: func(s *wire.Status) { s.Leader, s.Voters = roles.owner.Leads(), uint64(roles.owner.Voters()) },
+		Learn: func(changes []*wire.SignedChange) error {
+			return owner.Clerk{Self: self, Owner: roles.owner, Dialer: n.host.Dialer, Keeper: k}.Adopt(n.ctx, changes)
+		},
 	})
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/access"
 	"github.com/quorate/quorate/protocols/journal"
@@ -239,10 +240,8 @@ func (s *Service) whileFull(ctx context.Context, write func() error) error {
 			s.Log.Error("refusing work until the disk has room", "error", err)
 			s.dismiss()
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, 200*time.Millisecond) {
 			return err
-		case <-time.After(200 * time.Millisecond):
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/protocols/access"
 	"github.com/quorate/quorate/protocols/handover"
 	"github.com/quorate/quorate/protocols/history"
@@ -72,10 +73,8 @@ func (s *Service) Holds(ctx context.Context) (holds *wire.Holds, err error) {
 		if s.input(func() { holds = s.core.Holds(clock.Now(), leases) }); holds != nil {
 			return holds, s.Flush(ctx)
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return nil, ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }

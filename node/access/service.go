@@ -41,6 +41,8 @@ type Config struct {
 	Store     *store.Store
 	BlobsPath string
 	Log       *slog.Logger
+	// Learn takes the roster changes that a client brings.
+	Learn func([]*wire.SignedChange) error
 	// Describe, if set, adds what other roles know to a status.
 	Describe func(*wire.Status)
 	// Problem, if set, says why the node must answer nobody, if it must.

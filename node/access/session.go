@@ -200,8 +200,10 @@ func (s *Service) read(c *session, receiver *journal.Receiver) error {
 }
 
 func (s *Service) handle(c *session, receiver *journal.Receiver, frame *wire.ClientFrame) error {
-	if err := s.Keeper.Extend(frame.Changes); err != nil {
-		return err
+	if len(frame.Changes) > 0 {
+		if err := s.Learn(frame.Changes); err != nil {
+			return err
+		}
 	}
 	if frame.Ping != 0 {
 		s.Journal.Urged.Ring()

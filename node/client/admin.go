@@ -53,7 +53,7 @@ func proposalOf(r *roster.Roster, p roster.Proposal) *Proposal {
 	members, _ := roster.ParseMembers(p.Change.GetRegroup().GetMembers())
 	for _, m := range members {
 		if n, known := r.Member(m.Key); !known || !r.Quorums().Old.Has(n) {
-			shown.Detail += fmt.Sprintf("; %s=%s/p2p/%s", m.Name, m.Address, swarm.PeerID(m.Key))
+			shown.Detail += fmt.Sprintf("; %s=%s/p2p/%s", m.Name, printable(m.Address), swarm.PeerID(m.Key))
 		}
 	}
 	return shown
@@ -112,11 +112,14 @@ func (c *Client) Approve(ctx context.Context, change uint64) (Proposal, error) {
 		return shown, err
 	}
 	r := c.roster.Load()
-	if still, ok := waiting(r, p.Change); ok && still.Hash == p.Hash {
-		return shown, proposalOf(r, still)
+	if i := slices.IndexFunc(r.Proposals(), func(o roster.Proposal) bool { return o.Hash == p.Hash }); i >= 0 {
+		return shown, proposalOf(r, r.Proposals()[i])
 	}
-	if p.Change.GetRegroup() != nil {
-		return shown, c.handOver(ctx)
+	if !slices.ContainsFunc(r.Enacted(), func(e roster.Enactment) bool { return e.Hash == p.Hash }) {
+		return shown, fault.New(ErrConflict, "change %d was withdrawn or dropped before it had enough approvals", change)
+	}
+	if regroup := p.Change.GetRegroup(); regroup != nil {
+		return shown, c.handOver(ctx, regroup.Members, p.Epoch)
 	}
 	return shown, nil
 }

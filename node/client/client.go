@@ -103,6 +103,7 @@ type Client struct {
 	outbox  outbox
 	router  router
 	pings   atomic.Uint64
+	moved   atomic.Int64 // when it last heard of a node's new address, on the monotonic clock
 
 	accused  atomic.Uint64 // the nodes on which a verdict was handed in
 	accusing sync.WaitGroup

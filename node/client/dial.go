@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -38,6 +39,7 @@ func (c *Client) learn(locations []*wire.Signed) {
 		return member
 	}
 	if c.dialer.Learn(r.Notary(), known, locations...) {
+		c.moved.Store(int64(clock.Now().Mono))
 		_ = c.home.SaveLocations(c.dialer.Locations()) // a home that is read-only just hears them again
 	}
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/handover"
@@ -22,21 +24,38 @@ import (
 // stuckAfter is how many times the patience a node may report one and the same trouble.
 const stuckAfter = 6
 
-// handOver sees the change that is under way through to its end.
-func (c *Client) handOver(ctx context.Context) error {
+var errOverruled = fault.New(ErrConflict, "another admin has cancelled or replaced the change of members; see `quorate member ls`")
+
+// handOver sees a change to those members through to its end, which must come after that epoch.
+func (c *Client) handOver(ctx context.Context, target []*wire.Member, after roster.Epoch) error {
 	r := c.roster.Load()
-	offers, err := c.awaitOffers(ctx, r)
+	var offers []*wire.Signed
 	var change *wire.Handover
+	err := errOverruled
+	if r.Changing() != 0 && isTarget(r, r.Quorums().New, target) {
+		offers, err = c.awaitOffers(ctx, r)
+	}
 	if err == nil {
 		change, err = c.reshare(ctx, r, offers)
 	}
 	if err == nil {
 		err = c.amend(ctx, &wire.Change{Kind: &wire.Change_Handover{Handover: change}}, nil)
 	}
-	if now := c.roster.Load(); err != nil && now.Sharing().Epoch < r.Changing() {
-		return fmt.Errorf("%w\nthe change of members is not over: run the same command to go on, `quorate member rm` to leave a node out, or `quorate member cancel`", err)
+	switch now := c.roster.Load(); {
+	case now.Sharing().Epoch > after && isTarget(now, now.Sharing().Holders, target):
+		return c.seeOff(ctx) // another admin may have ended it
+	case err == nil || now.Changing() == 0 || !isTarget(now, now.Quorums().New, target):
+		return errOverruled
 	}
-	return c.seeOff(ctx)
+	return fmt.Errorf("%w\nthe change of members is not over: run the same command to go on, `quorate member rm` to leave a node out, or `quorate member cancel`", err)
+}
+
+// isTarget reports whether the nodes are just those of the list.
+func isTarget(r *roster.Roster, nodes quorum.Set, target []*wire.Member) bool {
+	return nodes.Len() == len(target) && !slices.ContainsFunc(target, func(m *wire.Member) bool {
+		n, seated := r.Member(receipt.PublicKey(m.Key))
+		return !seated || !nodes.Has(n)
+	})
 }
 
 // steps puts a request to the nodes. It returns once all have answered or failed, or a
@@ -96,6 +115,8 @@ func (c *Client) awaitOffers(ctx context.Context, r *roster.Roster) ([]*wire.Sig
 		switch state := strings.Join(waits, "\n"); {
 		case err == nil && len(waits) == 0:
 			return offers, nil
+		case c.roster.Load().Changing() != r.Changing():
+			return nil, errors.New("another admin has changed the members meanwhile")
 		case err != nil && time.Since(answered) > 2*c.options.patience():
 			return nil, err
 		case state != said:

@@ -14,6 +14,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/multiformats/go-multistream"
 
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -93,10 +94,8 @@ func (l *link) run() {
 		if time.Since(began) > maxRedial {
 			pause = minRedial
 		}
-		select {
-		case <-l.ctx.Done():
+		if !wake.Sleep(l.ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

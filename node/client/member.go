@@ -173,7 +173,7 @@ func (c *Client) ChangeMembers(ctx context.Context, change MemberChange) error {
 	if err != nil {
 		return err
 	}
-	return c.handOver(ctx)
+	return c.handOver(ctx, target, r.Epoch())
 }
 
 // oldMembers is the quorum that is enough for the roster. Until a change of members has

@@ -142,8 +142,13 @@ const statusGrace = 500 * time.Millisecond
 func (c *Client) Status(ctx context.Context) (Status, error) {
 	const election = 2 * time.Second
 	answers, err := c.ping(ctx, statusGrace, anyStatus)
-	// Having no leader for a moment is no cause for alarm.
-	for start := time.Now(); err == nil && answers.nodes((*wire.Status).GetLeader) == 0 && time.Since(start) < election; {
+	// Having no leader for a moment is no cause for alarm. Nor is a node that has yet to be
+	// dialed at an address which the others have only just told.
+	unsettled := func() bool {
+		missing := c.roster.Load().Quorums().All() &^ answers.nodes(anyStatus)
+		return answers.nodes((*wire.Status).GetLeader) == 0 || missing != 0 && clock.Now().Mono-time.Duration(c.moved.Load()) < 2*maxRedial
+	}
+	for start := time.Now(); err == nil && unsettled() && time.Since(start) < election; {
 		if pause(ctx, retryEvery) != nil {
 			break
 		}

@@ -15,6 +15,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -143,13 +144,13 @@ func (t *table) publish(ctx context.Context) {
 		at        time.Time
 	)
 	s, tries := t.service, backoff{least: look, most: 5 * time.Second}
-	for sleep(ctx, look) {
+	for wake.Sleep(ctx, look) {
 		t.admit()
 		own, audience := s.host.Location(s.config.Key.Public()), t.audience()
 		unheard := slices.ContainsFunc(audience, func(conn string) bool { return !slices.Contains(heard, conn) })
 		if own == nil || len(audience) == 0 || own == published && !unheard && time.Since(at) < republishEvery {
 			tries.reset()
-			await(ctx, s.news, restFor)
+			s.news.Await(ctx, restFor)
 			continue
 		}
 		if !tries.due() {

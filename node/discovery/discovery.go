@@ -224,21 +224,6 @@ func (s *Service) isMember(p peer.ID) bool {
 	return err == nil && s.serves(key)
 }
 
-// sleep reports whether ctx outlasted the wait.
-func sleep(ctx context.Context, d time.Duration) bool {
-	await(ctx, nil, d)
-	return ctx.Err() == nil
-}
-
-// await returns when the bell rings, ctx ends, or that long has passed.
-func await(ctx context.Context, bell wake.Bell, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-bell:
-	case <-time.After(d):
-	}
-}
-
 // backoff spaces out the repeats of something that keeps failing.
 type backoff struct {
 	least, most, pause time.Duration

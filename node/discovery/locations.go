@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -51,7 +52,7 @@ func (s *Service) keepLocations(moved func()) {
 		if s.ctx.Err() != nil {
 			return
 		}
-		sleep(s.ctx, look) // a last round stores what was heard before the end
+		wake.Sleep(s.ctx, look) // a last round stores what was heard before the end
 	}
 }
 

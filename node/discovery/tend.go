@@ -43,7 +43,7 @@ func (s *Service) tendAll() {
 				s.workers.Go(func() { (&tender{Service: s, member: m, id: swarm.PeerID(m.Key)}).run(ctx) })
 			}
 		}
-		if !sleep(s.ctx, pause) {
+		if !wake.Sleep(s.ctx, pause) {
 			return
 		}
 	}
@@ -75,7 +75,7 @@ func (t *tender) run(ctx context.Context) {
 	watcher := &network.NotifyBundle{ConnectedF: ring, DisconnectedF: ring}
 	t.host.Libp2p.Network().Notify(watcher)
 	defer t.host.Libp2p.Network().StopNotify(watcher)
-	for ok := true; ok; ok = sleep(ctx, look) {
+	for ok := true; ok; ok = wake.Sleep(ctx, look) {
 		location := t.host.Location(t.member.Key)
 		if location != dialedWith {
 			dialedWith = location
@@ -105,7 +105,7 @@ func (t *tender) run(ctx context.Context) {
 		}
 		if cancel(); t.way == direct && !t.refused {
 			t.news.Ring()
-			await(ctx, changed, reservationLasts/8)
+			changed.Await(ctx, reservationLasts/8)
 		}
 	}
 }

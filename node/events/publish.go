@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/events/remote"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/event"
 	"github.com/quorate/quorate/protocols/fault"
@@ -102,7 +102,7 @@ func (s *Service) publish(stream *swarm.Stream, a asker, id []byte) {
 	var workers sync.WaitGroup
 	workers.Go(func() { queue.Drain(stream) })
 	workers.Go(func() {
-		for queue.Push(swarm.Frame(s.frame())); sleep(ctx, remote.Beat); {
+		for queue.Push(swarm.Frame(s.frame())); wake.Sleep(ctx, remote.Beat); {
 			queue.Push(swarm.Frame(s.frame()))
 		}
 	})
@@ -233,14 +233,4 @@ func (s *Service) delivered(stream *swarm.Stream, a asker, list *wire.Deliveries
 		return err
 	}
 	return stream.Send(s.frame())
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/events/remote"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/event"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -27,7 +28,7 @@ const (
 )
 
 func (s *Service) repairOften() {
-	for pause := time.Duration(0); sleep(s.ctx, pause); {
+	for pause := time.Duration(0); wake.Sleep(s.ctx, pause); {
 		if err := s.repairAll(s.ctx, s.Keeper.Roster().Quorums()); err == nil {
 			pause = repairEvery
 		} else {
@@ -45,7 +46,7 @@ func (s *Service) CatchUp(ctx context.Context, from quorum.System) error {
 		if err == nil {
 			return nil
 		}
-		if !sleep(ctx, retryEvery) {
+		if !wake.Sleep(ctx, retryEvery) {
 			return errors.Join(ctx.Err(), err)
 		}
 	}

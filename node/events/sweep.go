@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/protocols/event"
 	"github.com/quorate/quorate/protocols/wire"
@@ -19,7 +20,7 @@ const (
 )
 
 func (s *Service) sweepOften() {
-	for sleep(s.ctx, sweepEvery) {
+	for wake.Sleep(s.ctx, sweepEvery) {
 		for _, topic := range s.Keeper.Roster().Topics() {
 			sh, err := s.shelf(topic.Name)
 			if err == nil {

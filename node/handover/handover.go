@@ -58,6 +58,8 @@ type Config struct {
 	Store   *store.Store
 	Dialer  *swarm.Dialer
 	Log     *slog.Logger
+	// Closing ends when the node stops, and with it the requests that wait.
+	Closing context.Context
 	// Tamper is how a test makes the node deal falsely.
 	Tamper func(*wire.Dealing)
 }
@@ -176,6 +178,9 @@ func (s *Service) copier(ctx context.Context, r *roster.Roster) *handover.Copier
 }
 
 func (s *Service) catchUp(ctx context.Context, r *roster.Roster) error {
+	if err := s.completeRoster(ctx); err != nil {
+		return err
+	}
 	names, err := s.copier(ctx, r).CatchUp(pace{ctx, s})
 	movers := s.Movers
 	if r.Quorums().Joint() {

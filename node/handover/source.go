@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/handover"
 	"github.com/quorate/quorate/protocols/lock"
@@ -35,7 +36,7 @@ func (s *Service) ServeCopy(stream *swarm.Stream, connection receipt.PublicKey) 
 	if _, seated := s.Keeper.Roster().Member(connection); !seated || stream.Receive(&request, maxRequest) != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patienceFor(&request))
+	ctx, cancel := context.WithTimeout(s.Closing, patienceFor(&request))
 	defer cancel()
 	last := new(wire.Outcome)
 	answer, err := s.answer(ctx, connection, &request)
@@ -119,7 +120,7 @@ func (s sources) Ask(to quorum.Set, request *wire.CopyRequest, hear func(quorum.
 		answer []byte
 		err    error
 	}
-	replies := make(chan reply, to.Len())
+	replies := make(chan reply, 2*to.Len()) // a failure, and then an answer
 	ctx, cancel := context.WithTimeout(s.ctx, patienceFor(request))
 	var askers sync.WaitGroup
 	defer askers.Wait()
@@ -140,12 +141,27 @@ func (s sources) Ask(to quorum.Set, request *wire.CopyRequest, hear func(quorum.
 	}
 	var reasons []string
 	var enough <-chan time.Time
-	for range to.Len() {
+	// While one node is silent, another that has failed may recover and complete the quorum.
+	again := s
+	again.ctx = ctx
+	insist := func(n quorum.Node) {
+		pass := func(_ quorum.Node, answer []byte) handover.Progress {
+			replies <- reply{from: n, answer: answer}
+			return handover.Complete
+		}
+		for wake.Sleep(ctx, time.Second) {
+			if again.Ask(quorum.Only(n), request, pass) == nil {
+				return
+			}
+		}
+	}
+	for silent := to; silent != 0; {
 		select {
 		case <-enough:
 			return nil
 		case r := <-replies:
-			if r.err != nil {
+			if silent &^= quorum.Only(r.from); r.err != nil {
+				askers.Go(func() { insist(r.from) })
 				reasons = append(reasons, fmt.Sprintf("%s (%.200v)", s.roster.Members()[r.from].Name, r.err))
 			} else if progress := hear(r.from, r.answer); progress == handover.Complete {
 				return nil

@@ -35,7 +35,7 @@ func (s *Service) ServeStep(stream *swarm.Stream, connection receipt.PublicKey) 
 }
 
 func (s *Service) step(request *wire.StepRequest) (answer *wire.StepAnswer, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience/2)
+	ctx, cancel := context.WithTimeout(s.Closing, patience/2)
 	defer cancel()
 	r := s.Keeper.Await(ctx, func(r *roster.Roster) bool { return uint64(r.Epoch()) >= request.Epoch })
 	answer = new(wire.StepAnswer)

@@ -30,7 +30,8 @@ type Keyring struct {
 	// Dir is the node's folder.
 	Dir string
 
-	mu sync.Mutex
+	mu    sync.Mutex
+	epoch roster.Epoch // of the latest roster that the files were made to fit
 }
 
 func (k *Keyring) nextPath(sharing *threshold.PublicKey) string {
@@ -71,6 +72,11 @@ func (k *Keyring) Stage(sharing *threshold.PublicKey, share *threshold.KeyShare)
 func (k *Keyring) Share(r *roster.Roster, self quorum.Node) (*threshold.KeyShare, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	// An earlier roster may not know of the share that is in service, and would have it erased.
+	if r.Epoch() < k.epoch {
+		return nil, errors.New("the members have changed meanwhile")
+	}
+	k.epoch = r.Epoch()
 	path := filepath.Join(k.Dir, shareFile)
 	var err error
 	if staged, readErr := os.ReadFile(k.nextPath(r.Key())); readErr == nil {

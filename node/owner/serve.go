@@ -64,21 +64,24 @@ func (o *Owner) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 
 // conclude sends the last outcome of a request.
 func conclude(stream *swarm.Stream, outcome *wire.Outcome, err error) {
-	switch {
-	case err == nil:
-	case errors.Is(err, fault.ErrDenied):
-		outcome.Code = wire.Outcome_DENIED
-	case errors.Is(err, roster.ErrUnlinked):
-		outcome.Code = wire.Outcome_STALE
-	case errors.Is(err, errNotLeader):
-		outcome.Code = wire.Outcome_NOT_LEADER
-	default:
-		outcome.Code = wire.Outcome_REFUSED
-	}
 	if err != nil {
-		outcome.Detail = err.Error()
+		outcome.Code, outcome.Detail = codeOf(err), err.Error()
 	}
 	_ = stream.Send(outcome) // the sender asks again
+}
+
+func codeOf(err error) wire.Outcome_Code {
+	switch {
+	case err == nil:
+		return wire.Outcome_OK
+	case errors.Is(err, fault.ErrDenied):
+		return wire.Outcome_DENIED
+	case errors.Is(err, roster.ErrUnlinked):
+		return wire.Outcome_STALE
+	case errors.Is(err, errNotLeader):
+		return wire.Outcome_NOT_LEADER
+	}
+	return wire.Outcome_REFUSED
 }
 
 var (

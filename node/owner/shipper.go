@@ -13,6 +13,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/quorate/quorate/node/access"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -116,10 +117,8 @@ func (s *Shipper) proveOften(ctx context.Context) {
 	trouble := complaint{log: s.Log, bad: "no owner proves that the journal is in the audit log, and it is kept here meanwhile", good: "the owners prove again that the journal is in the audit log"}
 	for {
 		deposits := s.Journal.Unproven(ctx, maxInclusions)
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, proveAfter) {
 			return
-		case <-time.After(proveAfter):
 		}
 		proven, err := s.prove(ctx, deposits)
 		if err == nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/gostream"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 )
 
@@ -52,10 +53,8 @@ func (l *streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (n
 	ctx, cancel := context.WithTimeout(l.closing, timeout)
 	defer cancel()
 	for l.host.Libp2p.Network().Connectedness(id) != network.Connected {
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, 25*time.Millisecond) {
 			return nil, errors.New("the peer is away")
-		case <-time.After(25 * time.Millisecond):
 		}
 	}
 	return gostream.Dial(ctx, l.host.Libp2p, id, swarm.RaftProtocol)

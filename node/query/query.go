@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/owner"
 	"github.com/quorate/quorate/protocols/audit"
 	"github.com/quorate/quorate/protocols/journal"
@@ -37,10 +38,8 @@ func New(o *owner.Owner) *Service {
 // spare requests that work, and do it when they are asked.
 func (s *Service) Run(ctx context.Context) {
 	for failing := false; ; {
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, indexEvery) {
 			return
-		case <-time.After(indexEvery):
 		}
 		var last uint64
 		if s.owner.Leads() {

@@ -15,6 +15,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -58,10 +59,8 @@ func (c *circuits) Dial(ctx context.Context, address ma.Multiaddr, p peer.ID) (t
 		if err == nil || !passage.Newcomer || try == newcomerTries {
 			return conn, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return nil, err
-		case <-time.After(pause):
 		}
 	}
 }

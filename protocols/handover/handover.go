@@ -93,7 +93,7 @@ func Describe(p *wire.CatchingUp) string {
 	case len(p.GetDisputed()) > 0:
 		return fmt.Sprintf("the nodes disagree on whether %q is under a durable lock; bring all of them back, or end it with `quorate unlock --force`", p.Disputed[0])
 	case len(p.GetUnsettled()) > 0:
-		return fmt.Sprintf("a write to %q was left half done; it is finished by a read, or by an admin's `quorate reshare`", p.Unsettled[0])
+		return fmt.Sprintf("a write to %q was left half done; it is settled by the next write, or by an admin's `quorate reshare`", p.Unsettled[0])
 	}
 	return fmt.Sprintf("%d names so far", p.GetNames())
 }

@@ -77,8 +77,12 @@ func (r *Roster) QuorumsAt(epoch Epoch) quorum.System {
 // still under way, or zero.
 func (r *Roster) Changing() Epoch { return r.changing }
 
-// Leavers returns the nodes that the last change of members took out of service.
+// Leavers returns the nodes that the last change of members took out of service, until the
+// next resharing. They may still hand in their journals.
 func (r *Roster) Leavers() quorum.Set {
+	if r.Sharing().Epoch > r.Term().start {
+		return 0
+	}
 	return r.terms[max(len(r.terms)-2, 0)].Quorums.All() &^ r.Quorums().All()
 }
 

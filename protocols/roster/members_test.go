@@ -54,6 +54,10 @@ func TestMembersChangeInTwoSteps(t *testing.T) {
 			t.Errorf("a change to %s: %v", what, err)
 		}
 	}
+	s.Regroup("n2", "n3", "n4", "m1")
+	if s.Change(s.Handover(rostertest.SwarmKey, 3)); s.Roster.Leavers() != 0 {
+		t.Error("a retired node is still heard after a resharing")
+	}
 }
 
 func TestASwarmHasSixtyFourSeatsInItsLife(t *testing.T) {

@@ -30,11 +30,17 @@ let connection = 'connecting'; // or live, paused, lost or signed-out
 let stream = new AbortController();
 let touched = Date.now();
 
+// lasting keeps a member's convictions, which are never lifted, while too few nodes are up to tell of them.
+const lasting = (known, {convictions, nodes}) => [
+  ...known.filter((k) => nodes.some((n) => n.name === k.node) && !convictions.some((c) => c.node === k.node && c.kind === k.kind)),
+  ...convictions,
+];
+
 function take(update) {
   connection = 'live';
   if (update.feed === 'status' && update.data) {
     const granted = problem?.kind === 'denied' && status && status.epoch !== update.data.epoch;
-    status = update.data;
+    status = {...update.data, convictions: lasting(status?.convictions ?? [], update.data)};
     if (granted) connect(); // perhaps, since the roster has changed
   }
   if (update.feed === view.feed) {
@@ -130,8 +136,9 @@ function draw() {
     h('div.self', status && h('span', {title: `swarm ${status.swarm}`}, status.user || 'not a user'), button('theme', 'Theme')));
   const still = connection === 'live' && (problem || params.until);
   const tone = {live: 'good', lost: 'bad'}[connection] ?? 'plain';
+  const asked = latest && view !== audit && h('span.terms', `as of ${clock(latest.time)} `); // the log is followed, not asked for
   patch(main,
-    h('div.heading.top', h('div', h('h1', view.title), h('p.quiet', view.about)), !still && badge(tone, connection.replace('-', ' '))),
+    h('div.heading.top', h('div', h('h1', view.title), h('p.quiet', view.about)), !still && h('div.freshness', asked, badge(tone, connection.replace('-', ' ')))),
     content());
 }
 

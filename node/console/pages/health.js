@@ -20,6 +20,10 @@ export function condition(status) {
 
 const tile = (label, value, text) => h('div.card.tile', h('span', label), h('strong', value), h('span', text));
 
+const margin = (label, spare, unit) => spare < 0
+  ? tile(label, h('span.toned.bad', `${count(-spare, unit)} short`), 'of enough sound ones')
+  : tile(label, `${count(spare, unit)} spare`, spare ? 'that may still fail' : 'one more failure is too many');
+
 function nodeCard(status, node) {
   const [tone, word] = standing(status, node);
   const role = node.leader ? 'Leads the audit log' : node.owner ? 'Keeps the audit log' : 'Member';
@@ -42,13 +46,12 @@ export const health = {
   about: 'The state of the swarm, as far as its nodes tell the truth.',
   render(status) {
     const [tone, words] = condition(status);
-    const spare = (n, unit) => n < 0 ? `${count(-n, unit)} short` : count(n, unit);
     return [
       h('div.tiles',
         tile('Swarm', h(`span.toned.${tone}`, words), `roster epoch ${status.epoch}`),
         tile('Nodes up', `${status.up} of ${status.nodes.length}`, `quorum of ${status.quorum}; ${status.liars} may lie`),
-        tile('Can still lose', spare(status.spare, 'node'), 'before reads stop'),
-        tile('Audit log can lose', spare(status.spare_owners, 'owner'), 'before it has no leader')),
+        margin('Reads', status.spare, 'node'),
+        margin('Audit log', status.spare_owners, 'owner')),
       status.convictions.map((c) => notice('bad', h('strong', `Node ${c.node} is convicted of ${c.kind}. `), link('verdicts', {}, 'See the verdict'))),
       status.warnings.map((text) => notice('warn', sentence(text))),
       h('h2', 'Nodes'),

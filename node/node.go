@@ -98,6 +98,9 @@ func (n *Node) start() (err error) {
 	} else if err != nil {
 		return err
 	}
+	if err := n.install(); err != nil {
+		return fmt.Errorf("carry out the restore: %w", err)
+	}
 	k, err := keeper.Load(n.store)
 	if err != nil {
 		return err
@@ -139,6 +142,7 @@ func (n *Node) start() (err error) {
 		n.config.Log.Info("waiting for `quorate init` or `quorate member add`", "address", n.Address())
 	}
 	n.host.Serve(swarm.FoundingProtocol, func(s *swarm.Stream, connection receipt.PublicKey) { n.found(s, admin, connection) })
+	n.host.Serve(swarm.RestoreProtocol, func(s *swarm.Stream, connection receipt.PublicKey) { n.serveRestore(s, admin, connection) })
 	return err
 }
 
@@ -186,11 +190,20 @@ func Run(ctx context.Context, config Config, ready func(address string)) error {
 		return err
 	}
 	ready(n.Address())
-	select {
-	case <-ctx.Done():
-	case <-n.Done():
+	for {
+		select {
+		case <-ctx.Done():
+		case <-n.Done():
+		}
+		config.Listen = nil // the very ports that it had
+		if err = n.Close(); !errors.Is(err, ErrRestored) {
+			break
+		}
+		if n, err = Start(config); err != nil {
+			break
+		}
 	}
-	if err := n.Close(); err != nil {
+	if err != nil {
 		return fmt.Errorf("the node stopped: %w", err)
 	}
 	n.config.Log.Info("stopped")

@@ -33,6 +33,7 @@ type roles struct {
 	owner   *owner.Owner // nil unless the node is one
 	events  *events.Service
 	bulks   *bulk.Service
+	mover   *handover.Service
 	served  chan error // receives once, when the access service has stopped
 	workers sync.WaitGroup
 }
@@ -67,7 +68,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 		return err
 	}
 
-	roles := &roles{keeper: k, served: make(chan error, 1)}
+	roles := &roles{keeper: k, mover: mover, served: make(chan error, 1)}
 	checker := journal.NewChecker(r)
 	judges, err := court.Open(court.Config{Self: self, Dir: n.path("verdicts"), Store: n.store, Keeper: k, Checker: checker, Dialer: n.host.Dialer, Log: log})
 	if err != nil {

@@ -39,7 +39,7 @@ func main() {
 		a.pub(), a.sub(), a.topic(), a.policy(),
 		a.fn(), a.runFunctions(), a.attest(),
 		a.gateway(), a.age(),
-		a.id(), a.passphrase(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.approve(), a.admin(), a.recovery(), a.member(), a.reshare(), a.quota(), a.status(), a.version(), a.audit(), a.verify())
+		a.id(), a.passphrase(), cli.NodeCommand(a.configureNode), a.init(), a.invite(), a.join(), a.user(), a.grant(), a.revoke(), a.approve(), a.admin(), a.recovery(), a.backup(), a.restore(), a.recover(), a.member(), a.reshare(), a.quota(), a.status(), a.version(), a.audit(), a.verify())
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.home, "home", "", "`DIR` with your identity and swarm (default $"+home.DirVariable+")")
 	flags.DurationVar(&a.timeout, "timeout", 0, "bound on all waiting, such as 30s")

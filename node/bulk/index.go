@@ -14,6 +14,9 @@ import (
 // indexPrefix is followed by a bulk's id, and the hash of a record that names it.
 var indexPrefix = []byte("Fr")
 
+// IndexPrefix returns what starts the keys of [Index].
+func IndexPrefix() []byte { return indexPrefix }
+
 func indexKey(record history.Record) []byte {
 	id := bulk.RefOf(record.Hist).ID()
 	return slices.Concat(indexPrefix, id[:], record.Hash[:])

@@ -184,7 +184,7 @@ func (s *Service) admit(a asker, request *wire.BulkRequest) (err error) {
 	}
 	if !may {
 		return errors.New("the asker may not ask that")
-	} else if problem := s.Problem(); problem != "" {
+	} else if problem := s.Problem(); problem != "" && !r.IsRecovery(a.key) { // a restore loads while the node is closed
 		return errors.New(problem)
 	}
 	return err
@@ -197,7 +197,7 @@ func (a asker) entitled(r *roster.Roster, ref bulk.Ref, anyOf roster.Rights, who
 	switch user := r.User(a.key); {
 	case ref.Check(whole) != nil || !names.Valid(ref.Name):
 		return errMalformed
-	case a.member, r.IsAdmin(a.key):
+	case a.member, r.IsAdmin(a.key), r.IsRecovery(a.key):
 	case !user.May(anyOf, ref.Name, clock.Now().Wall), anyOf == roster.Write && string(ref.Author) != string(a.key[:]):
 		return user.Denial(anyOf&-anyOf, ref.Name)
 	}

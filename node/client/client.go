@@ -72,7 +72,7 @@ type Options struct {
 	// OnWarning, if set, is told of trouble that an operation got around, such as a
 	// node that lied.
 	OnWarning func(text string)
-	// OnProgress, if set, is told how far a change of members has come.
+	// OnProgress, if set, is told how far a change of members, a backup or a restore has come.
 	OnProgress func(text string)
 }
 
@@ -87,6 +87,12 @@ func (o Options) patience() time.Duration { return cmp.Or(o.Patience, DefaultPat
 func (o Options) warn(format string, args ...any) {
 	if o.OnWarning != nil {
 		o.OnWarning(fmt.Sprintf(format, args...))
+	}
+}
+
+func (o Options) progress(format string, args ...any) {
+	if o.OnProgress != nil {
+		o.OnProgress(fmt.Sprintf(format, args...))
 	}
 }
 
@@ -220,6 +226,7 @@ func (c *Client) extend(changes ...*wire.SignedChange) error {
 	if err != nil || next == r {
 		return err
 	}
+	c.options.reportRestore(r, next)
 	c.adopt(next)
 	_ = c.home.SaveRoster(next) // a home that is read-only just fetches them again
 	return nil
@@ -238,6 +245,7 @@ func (c *Client) adopt(r *roster.Roster) {
 			l.retire()
 		}
 	}
+	c.memory.restored.Store(r.Restored().Time)
 	c.caller.Checker.SetRoster(r)
 	c.roster.Store(r)
 	for _, l := range fresh {

@@ -101,10 +101,11 @@ func takeInvite(ctx context.Context, options Options, h home.Home, dialer *swarm
 	notary := receipt.Notary{Scheme: receipt.Ed25519{}, Swarm: invite.Swarm}
 	dialer.ActFor(notary, key)
 	dialer.Recall(notary, invite.Locations)
-	if r == nil || !invite.KnownTo(r) {
+	if had := r; r == nil || !invite.KnownTo(r) {
 		if r, err = fetchRoster(ctx, dialer, invite, r, journal.NewSender(notary, key, connection), options.patience()); err != nil {
 			return nil, false, err
 		}
+		options.reportRestore(had, r)
 	}
 	if whole = invite.KnownTo(r); h.Token() != "" {
 		return r, whole, nil
@@ -170,15 +171,27 @@ func greet(ctx context.Context, dialer *swarm.Dialer, m roster.Member, hello *wi
 	return stream, nil
 }
 
-// askRoster extends a roster, which may be nil, by what a node sends ahead of its status.
-func askRoster(ctx context.Context, dialer *swarm.Dialer, m roster.Member, swarmID receipt.Hash, r *roster.Roster, sender *journal.Sender) (_ *roster.Roster, withheld bool, err error) {
+// askRoster extends a roster, which may be nil, by what a node has. If a restore has parted
+// their chains, it returns the node's.
+func askRoster(ctx context.Context, dialer *swarm.Dialer, m roster.Member, swarmID receipt.Hash, have *roster.Roster, sender *journal.Sender) (_ *roster.Roster, withheld bool, err error) {
+	r, status, err := askChanges(ctx, dialer, m, swarmID, have, sender)
+	if have != nil && (errors.Is(err, roster.ErrUnlinked) || err == nil && status.Restored > r.Restored().Time) {
+		if r, status, err = askChanges(ctx, dialer, m, swarmID, nil, sender); err == nil && !r.Supersedes(have) {
+			return have, status.Restored > have.Restored().Time, nil
+		}
+	}
+	return r, err == nil && status.Epoch > uint64(r.Epoch()), err
+}
+
+// askChanges extends a roster, which may be nil, by what a node sends ahead of its status.
+func askChanges(ctx context.Context, dialer *swarm.Dialer, m roster.Member, swarmID receipt.Hash, r *roster.Roster, sender *journal.Sender) (*roster.Roster, *wire.Status, error) {
 	var epoch roster.Epoch
 	if r != nil {
 		epoch = r.Epoch()
 	}
 	stream, err := greet(ctx, dialer, m, sender.Hello(uint64(epoch)))
 	if err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
 	defer stream.Reset()
 	defer stream.Bind(ctx)()
@@ -187,7 +200,7 @@ func askRoster(ctx context.Context, dialer *swarm.Dialer, m roster.Member, swarm
 		switch err = stream.Receive(&frame, wire.MaxFrame); {
 		case err != nil:
 		case r != nil && frame.Status != nil:
-			return r, frame.Status.Epoch > uint64(r.Epoch()), nil
+			return r, frame.Status, nil
 		case r != nil:
 			r, err = r.Extend(frame.Changes...)
 		case len(frame.Changes) == 0:
@@ -198,5 +211,5 @@ func askRoster(ctx context.Context, dialer *swarm.Dialer, m roster.Member, swarm
 			r, err = roster.Found(receipt.Ed25519{}, frame.Changes[0])
 		}
 	}
-	return nil, false, err
+	return nil, nil, err
 }

@@ -174,7 +174,9 @@ func (l *link) serve() error {
 func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
 	c := l.client
 	if len(frame.Changes) > 0 {
-		if err := c.extend(frame.Changes...); err != nil {
+		if err := c.extend(frame.Changes...); errors.Is(err, roster.ErrUnlinked) {
+			return l.followRestore()
+		} else if err != nil {
 			return fmt.Errorf("it sent a bad roster: %w", err)
 		}
 		c.router.broadcast(0)
@@ -183,6 +185,12 @@ func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
 		c.learn(frame.Locations)
 	}
 	if frame.Status != nil {
+		switch r := c.roster.Load(); {
+		case frame.Status.Restored < r.Restored().Time && frame.Status.Problem == "":
+			return errUnrestored
+		case frame.Status.Restored > r.Restored().Time && r.User(c.caller.Key.Public()) != nil:
+			return l.followRestore() // a user was sent all that follows from its epoch, so the chains have parted
+		}
 		return l.takeStatus(frame.Status, queue)
 	}
 	if len(frame.Answers) == 0 {

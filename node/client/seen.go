@@ -2,9 +2,11 @@ package client
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,11 +29,12 @@ const (
 
 // memory is the client's [caller.Memory]: a cache in front of the home's.
 type memory struct {
-	home    home.Home
-	swarm   receipt.Hash
-	options Options
-	warned  sync.Once
-	crowded wake.Bell // says to save early
+	home     home.Home
+	swarm    receipt.Hash
+	restored atomic.Int64 // the time of the last restore, which may have gone back
+	options  Options
+	warned   sync.Once
+	crowded  wake.Bell // says to save early
 
 	mu      sync.Mutex
 	cache   *simplelru.LRU[home.SeenKey, home.Seen] // also of the names that the home lacks
@@ -49,8 +52,16 @@ func newMemory(options Options, h home.Home, swarm receipt.Hash) *memory {
 // on returns the caller for one operation or hold on a name.
 func (c *Client) on(name string) *caller.Caller { return c.caller.Recalling(c.memory, name) }
 
+// key differs after each restore, so that what was seen before it is forgotten.
+func (m *memory) key(name string) home.SeenKey {
+	if restored := m.restored.Load(); restored != 0 {
+		return home.SeenKeyOf(receipt.Digest("restored", m.swarm[:], binary.BigEndian.AppendUint64(nil, uint64(restored))), name)
+	}
+	return home.SeenKeyOf(m.swarm, name)
+}
+
 func (m *memory) Recall(name string) *wire.Mark {
-	key := home.SeenKeyOf(m.swarm, name)
+	key := m.key(name)
 	m.mu.Lock()
 	seen, cached := m.cache.Get(key)
 	m.mu.Unlock()
@@ -83,7 +94,7 @@ func (m *memory) Remember(name string, chosen *wire.Mark) {
 	if len(chosen.Hash) != len(receipt.Hash{}) {
 		return // no record has such a hash, so the read is about to fail
 	}
-	key := home.SeenKeyOf(m.swarm, name)
+	key := m.key(name)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	seen := m.raise(key, home.Seen{Version: chosen.Version, Hash: receipt.Hash(chosen.Hash)})

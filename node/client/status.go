@@ -199,6 +199,9 @@ func (c *Client) report(answers survey) Status {
 	}
 	s.Spare, s.SpareOwners = spare(r, sound, shareless)
 	s.Up = (answers.nodes(anyStatus) & quorums.All()).Len()
+	if !quorums.IsQuorum(answers.nodes(anyStatus)) {
+		warn("%d of %d nodes answer, and it takes %d: bring the others back or, if they are gone for good, run `quorate restore` with a backup, the recovery key, the survivors and empty nodes", s.Up, len(s.Nodes), s.Quorum)
+	}
 	if r.Changing() != 0 {
 		warn("a change of members or a resharing is not over; finish it with `quorate reshare`, or see `quorate member cancel`")
 	}

@@ -1,6 +1,7 @@
 package compute
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -91,32 +92,47 @@ func (s *Service) receiveModule(stream *swarm.Stream, hash receipt.Hash) error {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
-	return home.WriteFileWith(s.modulePath(hash), func(f *os.File) error {
-		sum := sha256.New()
-		for size := 0; ; {
-			var part wire.FilePart
-			stream.Within(requestTimeout)
-			if err := stream.Receive(&part, 2*partSize); err != nil {
-				return err
-			}
-			if size += len(part.Data); size > attest.MaxModule {
-				return errors.New("the module is over the limit")
-			}
-			if _, err := io.MultiWriter(f, sum).Write(part.Data); err != nil {
-				return err
-			}
-			if part.Last {
-				break
-			}
-		}
-		if receipt.Hash(sum.Sum(nil)) != hash {
-			return errors.New("the module does not match its hash")
-		}
-		return nil
-	})
+	return home.WriteFileWith(s.modulePath(hash), func(f *os.File) error { return copyModule(f, stream, hash) })
 }
 
-// ServeModule takes a module from an admin, or gives one to a member.
+// Download takes a module from a provider, for the admin of that hello.
+func Download(ctx context.Context, dialer *swarm.Dialer, from roster.Member, hello *wire.Hello, hash receipt.Hash, patience time.Duration) ([]byte, error) {
+	stream, err := request(ctx, dialer, from, &wire.ModuleRequest{Hello: hello, Hash: hash[:]}, patience)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	defer stream.Bind(ctx)()
+	var module bytes.Buffer
+	err = copyModule(&module, stream, hash)
+	return module.Bytes(), err
+}
+
+func copyModule(to io.Writer, stream *swarm.Stream, hash receipt.Hash) error {
+	sum := sha256.New()
+	for size := 0; ; {
+		var part wire.FilePart
+		stream.Within(requestTimeout)
+		if err := stream.Receive(&part, 2*partSize); err != nil {
+			return err
+		}
+		if size += len(part.Data); size > attest.MaxModule {
+			return errors.New("the module is over the limit")
+		}
+		if _, err := io.MultiWriter(to, sum).Write(part.Data); err != nil {
+			return err
+		}
+		if part.Last {
+			break
+		}
+	}
+	if receipt.Hash(sum.Sum(nil)) != hash {
+		return errors.New("the module does not match its hash")
+	}
+	return nil
+}
+
+// ServeModule takes a module from an admin, or gives one to a member or an admin.
 func (s *Service) ServeModule(stream *swarm.Stream, connection receipt.PublicKey) {
 	var m wire.ModuleRequest
 	stream.Within(requestTimeout)
@@ -131,19 +147,24 @@ func (s *Service) ServeModule(stream *swarm.Stream, connection receipt.PublicKey
 		return stream.Send(o) == nil && err == nil
 	}
 	r, hash := s.Keeper.Roster(), receipt.Hash(m.Hash)
-	if n, ok := r.Member(connection); ok && r.Quorums().All().Has(n) {
+	give := func() {
 		if module, err := s.readModule(hash); conclude(err) {
 			_ = sendModule(stream, module) // it asks another
 		}
+	}
+	if n, ok := r.Member(connection); ok && r.Quorums().All().Has(n) {
+		give()
 		return
 	}
 	key, err := journal.CheckHello(r.Notary(), m.Hello, connection)
 	if err == nil {
-		if !s.rosterAt(m.Hello.Epoch).IsAdmin(key) || m.Size > attest.MaxModule {
+		if r = s.rosterAt(m.Hello.Epoch); !r.IsAdmin(key) && !r.IsRecovery(key) || m.Size > attest.MaxModule {
 			err = fmt.Errorf("only an admin may give it a module, of at most %d MiB", attest.MaxModule>>20)
 		}
 	}
-	if conclude(err) {
+	if err == nil && m.Size == 0 {
+		give()
+	} else if conclude(err) {
 		conclude(s.receiveModule(stream, hash))
 		s.sweep()
 	}

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/access"
 	"github.com/quorate/quorate/node/clock"
@@ -20,6 +22,7 @@ import (
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/handover"
+	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/reshare"
@@ -72,21 +75,28 @@ type Service struct {
 	Access          *access.Service
 	Movers, Joiners []Mover
 
-	mu       sync.Mutex
-	blank    bool
-	caughtUp roster.Term // the last change for which it has
-	progress *wire.CatchingUp
-	heir     *reshare.Heir
-	heirOf   roster.Epoch
+	mu        sync.Mutex
+	blank     bool
+	restoring bool
+	backups   *lru.Cache[journal.Session, bool] // that are on the record
+	caughtUp  roster.Term                       // the last change for which it has
+	progress  *wire.CatchingUp
+	heir      *reshare.Heir
+	heirOf    roster.Epoch
 }
 
 // Open loads what the node knows of its own state.
 func Open(config Config) (*Service, error) {
-	_, err := config.Store.Get(blankKey)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return nil, fmt.Errorf("learn whether the node has caught up: %w", err)
+	s := &Service{Config: config}
+	for key, flag := range map[string]*bool{string(blankKey): &s.blank, string(restoringKey): &s.restoring} {
+		_, err := config.Store.Get([]byte(key))
+		if *flag = err == nil; err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, fmt.Errorf("learn whether the node has caught up: %w", err)
+		}
 	}
-	return &Service{Config: config, blank: err == nil}, nil
+	var err error
+	s.backups, err = lru.New[journal.Session, bool](maxBackups)
+	return s, err
 }
 
 // Problem says why the node must answer nobody, if it must. A newcomer may answer at
@@ -98,6 +108,8 @@ func (s *Service) Problem() string {
 	switch {
 	case !r.Quorums().All().Has(s.Self):
 		return "it is no longer a member"
+	case s.restoring:
+		return "it is being restored; if `quorate restore` no longer runs, run it again"
 	case s.blank && r.Quorums().Old.Has(s.Self):
 		return "it lost its data, and is catching up: " + handover.Describe(s.progress)
 	}
@@ -172,7 +184,7 @@ func (s *Service) copier(ctx context.Context, r *roster.Roster) *handover.Copier
 		from &^= quorum.Only(s.Self)
 	}
 	return &handover.Copier{
-		Roster: r, Checker: s.Access.Checker, From: from, Sources: sources{ctx, s, r}, Store: s.Access,
+		Roster: r, Checker: s.Access.Checker, From: from, Sources: s.peers(ctx, r), Store: s.Access,
 		Wall: func() int64 { return clock.Now().Wall },
 	}
 }

@@ -29,17 +29,26 @@ const (
 	partSize, maxAnswer = 2 << 20, 64 << 20
 )
 
-// ServeCopy answers another member's question about what this one stores.
+// ServeCopy answers a question about what this node stores, from another member or from an
+// admin who makes a backup.
 func (s *Service) ServeCopy(stream *swarm.Stream, connection receipt.PublicKey) {
 	var request wire.CopyRequest
 	stream.Within(patience)
-	if _, seated := s.Keeper.Roster().Member(connection); !seated || stream.Receive(&request, maxRequest) != nil {
+	if stream.Receive(&request, maxRequest) != nil {
+		return
+	}
+	if _, seated := s.Keeper.Roster().Member(connection); !seated && request.Hello == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(s.Closing, patienceFor(&request))
 	defer cancel()
-	last := new(wire.Outcome)
 	answer, err := s.answer(ctx, connection, &request)
+	Conclude(stream, answer, err)
+}
+
+// Conclude sends an answer in parts, or says why there is none. [Gather] undoes it.
+func Conclude(stream *swarm.Stream, answer []byte, err error) {
+	last := new(wire.Outcome)
 	if err != nil {
 		last.Code, last.Detail = wire.Outcome_REFUSED, err.Error()
 	}
@@ -59,11 +68,15 @@ func patienceFor(request *wire.CopyRequest) time.Duration {
 
 func (s *Service) answer(ctx context.Context, asker receipt.PublicKey, request *wire.CopyRequest) ([]byte, error) {
 	epoch := roster.Epoch(request.Epoch)
-	if _, serving := s.Keeper.Roster().Serving(asker); !serving {
+	if request.Hello != nil {
+		if err := s.admitBackup(ctx, asker, request); err != nil {
+			return nil, err
+		}
+	} else if _, serving := s.Keeper.Roster().Serving(asker); !serving {
 		return nil, errors.New("it does not know the asker as a member")
 	}
 	if request.GetRoster() {
-		return wire.Encode(&wire.Chain{Changes: s.Keeper.Roster().Page(epoch)}), nil
+		return rosterPage(s.Keeper.Roster(), request), nil
 	}
 	r := s.Keeper.Await(ctx, func(r *roster.Roster) bool { return r.Epoch() >= epoch })
 	if problem := s.Problem(); problem != "" {
@@ -73,12 +86,19 @@ func (s *Service) answer(ctx context.Context, asker receipt.PublicKey, request *
 		return nil, errors.New("it has another roster than the asker")
 	}
 	// What it did before that epoch must be in the store, where the answers come from.
-	var err error
 	if s.Access.Journal.Last().Head.Epoch < request.Epoch {
-		if err = s.Access.Flush(ctx); err != nil {
+		if err := s.Access.Flush(ctx); err != nil {
 			return nil, err
 		}
 	}
+	return s.stored(ctx, request)
+}
+
+func rosterPage(r *roster.Roster, request *wire.CopyRequest) []byte {
+	return wire.Encode(&wire.Chain{Changes: r.Page(roster.Epoch(request.Epoch))})
+}
+
+func (s *Service) stored(ctx context.Context, request *wire.CopyRequest) (_ []byte, err error) {
 	var answer wire.Encodable
 	switch kind := request.Kind.(type) {
 	case *wire.CopyRequest_HeadsAfter:
@@ -106,11 +126,24 @@ func (s *Service) answer(ctx context.Context, asker receipt.PublicKey, request *
 	return wire.Encode(answer), nil
 }
 
-// sources are the other nodes and this one, until a context ends.
+// sources are some nodes, until a context ends.
 type sources struct {
-	ctx     context.Context
-	service *Service
-	roster  *roster.Roster
+	ctx    context.Context
+	roster *roster.Roster
+	one    func(context.Context, roster.Member, *wire.CopyRequest) ([]byte, error)
+}
+
+// peers returns the other nodes and this one.
+func (s *Service) peers(ctx context.Context, r *roster.Roster) sources {
+	return sources{ctx, r, func(ctx context.Context, m roster.Member, request *wire.CopyRequest) ([]byte, error) {
+		switch {
+		case m.Key == s.Key.Public():
+			return s.answer(ctx, m.Key, request)
+		case s.Dialer.Connected(m):
+			return ask(ctx, s.Dialer, m, request)
+		}
+		return nil, errors.New("not connected")
+	}}
 }
 
 // Ask implements [handover.Sources].
@@ -128,14 +161,7 @@ func (s sources) Ask(to quorum.Set, request *wire.CopyRequest, hear func(quorum.
 	for n := range to.Nodes() {
 		askers.Go(func() {
 			r := reply{from: n}
-			switch m := s.roster.Members()[n]; {
-			case n == s.service.Self:
-				r.answer, r.err = s.service.answer(ctx, m.Key, request)
-			case s.service.Dialer.Connected(m):
-				r.answer, r.err = ask(ctx, s.service.Dialer, m, request)
-			default:
-				r.err = errors.New("not connected")
-			}
+			r.answer, r.err = s.one(ctx, s.roster.Members()[n], request)
 			replies <- r
 		})
 	}
@@ -177,8 +203,15 @@ func (s sources) Ask(to quorum.Set, request *wire.CopyRequest, hear func(quorum.
 	return errors.New("too few of the old members answer: " + strings.Join(reasons, ", "))
 }
 
-func ask(ctx context.Context, d *swarm.Dialer, m roster.Member, request *wire.CopyRequest) (answer []byte, err error) {
-	last, err := d.Ask(ctx, m, swarm.CopyProtocol, request, patienceFor(request), func(part *wire.Outcome) bool {
+func ask(ctx context.Context, d *swarm.Dialer, m roster.Member, request *wire.CopyRequest) ([]byte, error) {
+	return Gather(func(more func(*wire.Outcome) bool) (*wire.Outcome, error) {
+		return d.Ask(ctx, m, swarm.CopyProtocol, request, patienceFor(request), more)
+	})
+}
+
+// Gather puts together the parts of an answer, which come as from [swarm.Dialer.Ask].
+func Gather(ask func(more func(*wire.Outcome) bool) (*wire.Outcome, error)) (answer []byte, err error) {
+	last, err := ask(func(part *wire.Outcome) bool {
 		answer = append(answer, part.Body...)
 		return len(answer) < maxAnswer
 	})
@@ -196,15 +229,25 @@ func ask(ctx context.Context, d *swarm.Dialer, m roster.Member, request *wire.Co
 }
 
 // FetchRoster asks a member for all of a swarm's roster. It answers only another member.
-func FetchRoster(ctx context.Context, d *swarm.Dialer, from roster.Member, swarmID receipt.Hash) (r *roster.Roster, err error) {
+func FetchRoster(ctx context.Context, d *swarm.Dialer, from roster.Member, swarmID receipt.Hash) (*roster.Roster, error) {
+	return ReadRoster(swarmID, func(request *wire.CopyRequest) ([]byte, error) { return ask(ctx, d, from, request) })
+}
+
+// ErrEmpty says that a node has no roster.
+var ErrEmpty = errors.New("it is empty")
+
+// ReadRoster takes all of a swarm's roster from one node, page by page, and checks it.
+func ReadRoster(swarmID receipt.Hash, ask func(*wire.CopyRequest) ([]byte, error)) (r *roster.Roster, err error) {
 	for epoch := roster.Epoch(0); ; epoch = r.Epoch() {
 		var chain wire.Chain
-		answer, err := ask(ctx, d, from, &wire.CopyRequest{Epoch: uint64(epoch), Kind: &wire.CopyRequest_Roster{Roster: true}})
+		answer, err := ask(&wire.CopyRequest{Epoch: uint64(epoch), Kind: &wire.CopyRequest_Roster{Roster: true}})
 		if err == nil {
 			err = chain.UnmarshalVT(answer)
 		}
 		if err == nil && r == nil {
-			if len(chain.Changes) == 0 || roster.HashOf(chain.Changes[0]) != swarmID {
+			if len(chain.Changes) == 0 {
+				return nil, ErrEmpty
+			} else if roster.HashOf(chain.Changes[0]) != swarmID {
 				return nil, errors.New("it belongs to another swarm")
 			}
 			r, err = roster.Found(receipt.Ed25519{}, chain.Changes[0])

@@ -12,12 +12,18 @@ import (
 	"github.com/quorate/quorate/protocols/transparency"
 )
 
-func (h Home) checkpointPath() string { return filepath.Join(h.Dir, "checkpoint") }
+// checkpointPath differs for each log, since a restore starts another.
+func (h Home) checkpointPath(r *roster.Roster) string {
+	if restored := r.Restored().Time; restored != 0 {
+		return filepath.Join(h.Dir, fmt.Sprint("checkpoint.", restored))
+	}
+	return filepath.Join(h.Dir, "checkpoint")
+}
 
 // Checkpoint returns the newest checkpoint of the audit log that the home has seen,
 // or the zero one.
 func (h Home) Checkpoint(r *roster.Roster) (transparency.Checkpoint, error) {
-	signed, err := os.ReadFile(h.checkpointPath())
+	signed, err := os.ReadFile(h.checkpointPath(r))
 	if h.token != "" || errors.Is(err, fs.ErrNotExist) {
 		return transparency.Checkpoint{}, nil
 	} else if err != nil {
@@ -25,7 +31,7 @@ func (h Home) Checkpoint(r *roster.Roster) (transparency.Checkpoint, error) {
 	}
 	c, err := transparency.OpenSaved(r, signed)
 	if err != nil {
-		return c, fault.New(fault.ErrCorrupt, "%s cannot be read (%v): remove it, or put a saved checkpoint in its place", h.checkpointPath(), err)
+		return c, fault.New(fault.ErrCorrupt, "%s cannot be read (%v): remove it, or put a saved checkpoint in its place", h.checkpointPath(r), err)
 	}
 	return c, nil
 }
@@ -36,5 +42,5 @@ func (h Home) SaveCheckpoint(r *roster.Roster, c transparency.Checkpoint) error 
 	if have, err := h.Checkpoint(r); err != nil || h.token != "" || have.N >= c.N {
 		return err
 	}
-	return WriteFile(h.checkpointPath(), c.Note)
+	return WriteFile(h.checkpointPath(r), c.Note)
 }

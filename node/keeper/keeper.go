@@ -4,6 +4,7 @@ package keeper
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -99,6 +100,9 @@ func (k *Keeper) Extend(changes []*wire.SignedChange) error {
 	next, err := r.Extend(changes...)
 	if err != nil || next == r {
 		return err
+	}
+	if next.Supersedes(r) {
+		return errors.New("the swarm was restored, and a node takes part in that only through `quorate restore`")
 	}
 	return k.install(r.Epoch(), next)
 }

@@ -98,7 +98,7 @@ func (o *Owner) start() (err error) {
 	if err := o.checkStart(snapshots); err != nil {
 		return err
 	}
-	layer, err := listen(o.closing, o.Host, o.admits)
+	layer, err := listen(o.closing, o.Host, r, o.admits)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (o *Owner) start() (err error) {
 
 	begun, err := raft.HasExistingState(o.entries, o.entries, snapshots)
 	// An owner that comes later, or has lost its disk, is sent the log from its start.
-	if err == nil && !begun && r.Epoch() == 1 {
+	if err == nil && !begun && r.Epoch() == r.LogStart() {
 		var voters raft.Configuration
 		for n := range r.Owners().Nodes() {
 			voters.Servers = append(voters.Servers, voter(r, n))

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/attest"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -199,8 +198,8 @@ func (s *state) Restore(from io.ReadCloser) error {
 }
 
 func newState(current *roster.Roster, ordered func(*roster.Roster)) (*state, error) {
-	genesis, err := roster.Found(receipt.Ed25519{}, current.Genesis())
-	return &state{ordered: ordered, roster: genesis, positions: map[incarnation]uint64{}, moved: make(chan struct{})}, err
+	first, err := current.At(current.LogStart())
+	return &state{ordered: ordered, roster: first, positions: map[incarnation]uint64{}, moved: make(chan struct{})}, err
 }
 
 type snapshot []byte

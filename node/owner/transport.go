@@ -3,17 +3,20 @@ package owner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"time"
 
 	"github.com/hashicorp/raft"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/p2p/net/gostream"
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/roster"
 )
 
 // streamLayer carries Raft over libp2p streams. Addresses are peer ids.
@@ -21,12 +24,18 @@ type streamLayer struct {
 	net.Listener
 	closing context.Context
 	host    *swarm.Host
+	id      protocol.ID
 	admits  func(receipt.PublicKey) bool
 }
 
-func listen(closing context.Context, host *swarm.Host, admits func(receipt.PublicKey) bool) (*streamLayer, error) {
-	listener, err := gostream.Listen(host.Libp2p, swarm.RaftProtocol)
-	return &streamLayer{listener, closing, host, admits}, err
+func listen(closing context.Context, host *swarm.Host, r *roster.Roster, admits func(receipt.PublicKey) bool) (*streamLayer, error) {
+	id := swarm.RaftProtocol
+	// An owner that has yet to hear of a restore must not bring back the old log.
+	if restored := r.Restored().Time; restored != 0 {
+		id += protocol.ID(fmt.Sprint("/restored/", restored))
+	}
+	listener, err := gostream.Listen(host.Libp2p, id)
+	return &streamLayer{listener, closing, host, id, admits}, err
 }
 
 // Accept admits only owners, since Raft itself authenticates nobody.
@@ -57,5 +66,5 @@ func (l *streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (n
 			return nil, errors.New("the peer is away")
 		}
 	}
-	return gostream.Dial(ctx, l.host.Libp2p, id, swarm.RaftProtocol)
+	return gostream.Dial(ctx, l.host.Libp2p, id, l.id)
 }

@@ -14,6 +14,11 @@ import (
 // before it go to more, which can end the exchange by returning false. The node
 // has that much patience for each step.
 func (d *Dialer) Ask(ctx context.Context, m roster.Member, p protocol.ID, request wire.Encodable, patience time.Duration, more func(*wire.Outcome) bool) (*wire.Outcome, error) {
+	return d.AskInParts(ctx, m, p, []wire.Encodable{request}, patience, more)
+}
+
+// AskInParts is [Dialer.Ask] for a request of several messages.
+func (d *Dialer) AskInParts(ctx context.Context, m roster.Member, p protocol.ID, request []wire.Encodable, patience time.Duration, more func(*wire.Outcome) bool) (*wire.Outcome, error) {
 	sending, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	stream, err := d.Open(sending, m, p)
@@ -22,7 +27,9 @@ func (d *Dialer) Ask(ctx context.Context, m roster.Member, p protocol.ID, reques
 	}
 	defer stream.Close()
 	stop := stream.Bind(sending)
-	err = stream.Send(request)
+	for i := 0; i < len(request) && err == nil; i++ {
+		err = stream.Send(request[i])
+	}
 	if stop(); err != nil {
 		return nil, err
 	}

@@ -46,6 +46,7 @@ const (
 	WitnessProtocol  protocol.ID = "/quorate/witness/1"
 	SecondProtocol   protocol.ID = "/quorate/second/1"
 	CopyProtocol     protocol.ID = "/quorate/copy/1"
+	RestoreProtocol  protocol.ID = "/quorate/restore/1"
 	StepProtocol     protocol.ID = "/quorate/step/1"
 	PassProtocol     protocol.ID = "/quorate/pass/1"
 	VerdictProtocol  protocol.ID = "/quorate/verdict/1"

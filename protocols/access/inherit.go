@@ -1,6 +1,8 @@
 package access
 
 import (
+	"errors"
+
 	"github.com/quorate/quorate/crypto/threshold"
 	"github.com/quorate/quorate/protocols/handover"
 	"github.com/quorate/quorate/protocols/history"
@@ -47,6 +49,33 @@ func (c *Core) Adopt(now vclock.Instant, name string, chosen handover.Chosen) {
 		c.out.Durable = true
 		c.journal(&wire.Record{Kind: &wire.Record_Committed{Committed: &wire.Committed{Name: name, Mark: v.mark, Adopted: true}}})
 	}
+}
+
+// Reinstate makes a version, which the node must have kept with all before it, the chosen head,
+// even in place of a higher one. Only a restore may, while the node answers nobody.
+func (c *Core) Reinstate(now vclock.Instant, name string, head *wire.Mark, purgedBefore uint64) error {
+	c.Flush(now)
+	was, o := c.Disk.Object(name), &wire.Object{Whole: head.Version}
+	// A floor past the next version would purge writes that are yet to come.
+	if before := min(purgedBefore, head.Version+1); before > 1 {
+		if o.Purge = was.GetPurge(); o.Purge.GetBefore() != before {
+			o.Purge = &wire.Purge{Before: before, Swept: before}
+		}
+	}
+	if head.Version > 0 {
+		if o.Copy = c.Disk.Copy(name, head); o.Copy == nil {
+			return errors.New("the node was not given the head's version")
+		}
+		// The old certificate is void here, but is evidence should the restore be run again.
+		if o.Head, o.Committed, o.Certificate = head, head, was.GetCertificate(); !head.Same(was.GetCommitted()) {
+			o.Certificate = history.Certify(head, nil)
+		}
+		c.journal(&wire.Record{Kind: &wire.Record_Committed{Committed: &wire.Committed{Name: name, Mark: head, Adopted: true}}})
+	}
+	if was != nil || head.Version > 0 {
+		c.Disk.SetObject(name, o)
+	}
+	return nil
 }
 
 // Inherit takes over a floor for the fences, a durable hold or the end of one, and reports

@@ -32,7 +32,7 @@ var Ops = []string{
 	"lock", "read", "write", "delete", "settle", "list", "history", "locks", "unlock",
 	"once", "init", "user-add", "user-rm", "grant", "revoke",
 	"publish", "subscribe", "deliver", "topic-add", "policy-set",
-	"propose", "approve", "withdraw", "approvals", "admin-reset", "members", "reshare",
+	"propose", "approve", "withdraw", "approvals", "admin-reset", "members", "reshare", "backup", "restore",
 	"run", "fn-add", "fn-rm",
 	"purge", "retention", "bucket",
 }

@@ -116,6 +116,9 @@ func Describe(r *roster.Roster, change *wire.Change) *wire.Line {
 			size = roster.DescribeQuota(*q.Bytes)
 		}
 		l.Op, l.Detail = "quota", size+" for "+cmp.Or(kind.SetQuota.GetUser(), "all users")
+	case *wire.Change_Restore:
+		l.Op, l.Detail = "restore", fmt.Sprintf("onto %d nodes, from backup %.8x of %s",
+			len(kind.Restore.Members), kind.Restore.Backup, time.UnixMicro(kind.Restore.BackupTime).UTC().Format(time.RFC3339))
 	case *wire.Change_Abandon:
 		l.Op, l.Detail = "members", "the change is cancelled"
 	}

@@ -92,6 +92,8 @@ func sight(r *wire.Reply) (op string, s sighting) {
 		op = Ops[r.Action-1]
 	} else if r.Action == wire.Action_RUN {
 		op = "run"
+	} else if r.Action == wire.Action_BACKUP {
+		return "backup", sighting{stage: done}
 	} else if r.Action == wire.Action_PURGE {
 		op = "purge"
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -23,7 +24,12 @@ type Memory interface {
 type past struct {
 	memory Memory
 	newest *wire.Mark
+	// restored is the last restore that the checker knew of then. A later one may go back.
+	restored int64
+	checker  *journal.Checker
 }
+
+func (p past) void() bool { return p.memory == nil || p.checker.Restored() != p.restored }
 
 // Recalling returns the caller for one operation or hold on a name, which is about
 // to begin. That refuses to go back behind what the memory has now, even if every
@@ -31,7 +37,8 @@ type past struct {
 // against it, since operations that overlap may be ordered either way.
 func (c *Caller) Recalling(memory Memory, name string) *Caller {
 	one := *c
-	one.past = past{memory, memory.Recall(name)}
+	restored := c.Checker.Restored()
+	one.past = past{memory, memory.Recall(name), restored, c.Checker}
 	return &one
 }
 
@@ -40,7 +47,7 @@ func (c *Caller) Recalling(memory Memory, name string) *Caller {
 func (p past) check(name string, head *wire.Mark) error {
 	var shown string
 	switch seen := p.newest.GetVersion(); {
-	case seen == 0, head.GetVersion() > seen, head.SameVersion(p.newest):
+	case seen == 0, head.GetVersion() > seen, head.SameVersion(p.newest), p.void():
 		return nil
 	case head.GetVersion() == 0:
 		shown = "no such object"
@@ -54,7 +61,7 @@ func (p past) check(name string, head *wire.Mark) error {
 }
 
 func (p past) learn(name string, chosen *wire.Mark) {
-	if p.memory != nil && chosen.GetVersion() > p.newest.GetVersion() {
+	if !p.void() && chosen.GetVersion() > p.newest.GetVersion() {
 		p.memory.Remember(name, chosen)
 	}
 }

@@ -23,6 +23,22 @@ type Object struct {
 	floor  *wire.Purge // nil if nothing is known to be purged
 }
 
+// Head returns the head that [Copier.Copy] brings, or nil until that is known.
+func (o *Object) Head() *wire.Mark {
+	if o.chosen == nil {
+		return nil
+	}
+	return o.chosen.Head
+}
+
+// Assume has [Copier.Copy] take the highest head, though it found that unfinished. Every
+// acknowledged write is below it. It is only for a store that has no vote.
+func (o *Object) Assume() {
+	if o.chosen == nil && o.bar != nil {
+		o.chosen = &Chosen{Head: o.bar}
+	}
+}
+
 // List returns the next names past after, and where to go on: [listing.End] after the last.
 func (c *Copier) List(after string) (objects []*Object, next string, err error) {
 	request := c.request()

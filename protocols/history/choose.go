@@ -138,6 +138,12 @@ func (j Judge) backed(mark *wire.Mark, evidence *wire.Evidence, reports []Report
 		j.Roster.User(record.AuthorKey()).May(roster.Write, j.Name, j.Wall)
 }
 
+// Backs is the test that [Judge.Choose] puts a head to, for when too few nodes are left to
+// report a quorum's heads. Reporters are the nodes that have that very mark.
+func (j Judge) Backs(mark *wire.Mark, evidence *wire.Evidence, reporters quorum.Set) bool {
+	return j.Quorums.HasHonest(reporters) || j.backed(mark, evidence, nil)
+}
+
 // CheckSettle is how a node verifies a re-proposal: among reports from a quorum,
 // the version must be the highest head, and backed. So a reader can finish a
 // write, but never alter or undo one.

@@ -37,6 +37,9 @@ func (c *Checker) SetRoster(r *roster.Roster) { c.roster.Store(r) }
 // Quorums returns the swarm's quorum system.
 func (c *Checker) Quorums() quorum.System { return c.roster.Load().Quorums() }
 
+// Restored returns the time of the swarm's last restore, or zero.
+func (c *Checker) Restored() int64 { return c.roster.Load().Restored().Time }
+
 // Head verifies a signed head.
 func (c *Checker) Head(signed *wire.Signed) (*wire.Head, error) {
 	hash := hashOf(signed)

@@ -84,7 +84,7 @@ func (r *Roster) Enacted() []Enactment { return r.enacted }
 // NeedsApproval reports whether one admin can only propose a change.
 func (r *Roster) NeedsApproval(change *wire.Change) bool {
 	switch kind := change.Kind.(type) {
-	case *wire.Change_Revoke, *wire.Change_Handover, *wire.Change_Abandon, *wire.Change_ResetAdmins,
+	case *wire.Change_Revoke, *wire.Change_Handover, *wire.Change_Abandon, *wire.Change_ResetAdmins, *wire.Change_Restore,
 		*wire.Change_Propose, *wire.Change_Approve, *wire.Change_Withdraw:
 		return false
 	case *wire.Change_RemoveUser:
@@ -113,6 +113,8 @@ func (d *draft) signer(signed *wire.SignedChange, change *wire.Change, verify bo
 	may, denial := d.IsAdmin, "denied: only an admin can change the roster; run this with an admin's home"
 	if change.GetResetAdmins() != nil {
 		may, denial = d.IsRecovery, "denied: only the swarm's recovery key can reset its admins"
+	} else if _, restores := change.Kind.(*wire.Change_Restore); restores {
+		may, denial = d.IsRecovery, "denied: only the swarm's recovery key can restore it"
 	}
 	if len(signed.Approvals) == 1 {
 		approval := signed.Approvals[0]

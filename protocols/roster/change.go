@@ -124,6 +124,8 @@ func (d *draft) apply(change *wire.Change) error {
 		return d.handOver(kind.Handover)
 	case *wire.Change_SetQuota:
 		return d.setQuota(kind.SetQuota)
+	case *wire.Change_Restore:
+		return d.restore(kind.Restore, change.Time)
 	case *wire.Change_Abandon:
 		return d.abandon()
 	case *wire.Change_Retain:

@@ -19,7 +19,7 @@ func (r *Roster) Genesis() *wire.SignedChange { return r.changes[0] }
 // governs reports whether a change belongs in the charter.
 func (d *draft) governs(change *wire.Change) bool {
 	switch kind := change.GetKind().(type) {
-	case *wire.Change_Approvals, *wire.Change_ResetAdmins, *wire.Change_Regroup, *wire.Change_Handover, *wire.Change_Abandon:
+	case *wire.Change_Approvals, *wire.Change_ResetAdmins, *wire.Change_Regroup, *wire.Change_Handover, *wire.Change_Abandon, *wire.Change_Restore:
 		return true
 	case *wire.Change_AddUser:
 		return kind.AddUser.GetAdmin()

@@ -53,6 +53,7 @@ type membership struct {
 	terms    []Term
 	sharings []Sharing
 	changing Epoch
+	restored Restoration
 }
 
 // Term returns the current term.
@@ -80,7 +81,8 @@ func (r *Roster) Changing() Epoch { return r.changing }
 // Leavers returns the nodes that the last change of members took out of service, until the
 // next resharing. They may still hand in their journals.
 func (r *Roster) Leavers() quorum.Set {
-	if r.Sharing().Epoch > r.Term().start {
+	// Those that a restore left out have nothing to hand over.
+	if start := r.Term().start; r.Sharing().Epoch > start || start == r.restored.Epoch {
 		return 0
 	}
 	return r.terms[max(len(r.terms)-2, 0)].Quorums.All() &^ r.Quorums().All()

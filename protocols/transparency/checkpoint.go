@@ -50,8 +50,13 @@ type Checkpoint struct {
 
 func corrupt(format string, args ...any) error { return fault.New(fault.ErrCorrupt, format, args...) }
 
-// Origin returns the name of a swarm's log.
-func Origin(r *roster.Roster) string { return fmt.Sprintf("%s%x", OriginPrefix, r.Swarm()) }
+// Origin returns the name of a swarm's log. A restore starts another.
+func Origin(r *roster.Roster) string {
+	if restored := r.Restored().Time; restored != 0 {
+		return fmt.Sprintf("%s%x/restored/%d", OriginPrefix, r.Swarm(), restored)
+	}
+	return fmt.Sprintf("%s%x", OriginPrefix, r.Swarm())
+}
 
 func text(r *roster.Roster, tree tlog.Tree) string {
 	return fmt.Sprintf("%s\n%d\n%s\n", Origin(r), tree.N, tree.Hash)
@@ -146,6 +151,9 @@ func Propose(r *roster.Roster, owner quorum.Node, key receipt.Key, tree tlog.Tre
 // OpenProposal checks a checkpoint that an owner has signed, however few have cosigned it.
 func OpenProposal(r *roster.Roster, signed []byte) (Checkpoint, error) {
 	if len(signed) > MaxCheckpoint || !strings.HasPrefix(string(signed), Origin(r)+"\n") {
+		if r.Restored().Time != 0 {
+			return Checkpoint{}, corrupt("it is not a checkpoint of the log that swarm %x began at its last restore", r.Swarm())
+		}
 		return Checkpoint{}, corrupt("it is not a checkpoint of swarm %x", r.Swarm())
 	}
 	keys := keysOf(r)
@@ -191,7 +199,8 @@ func Open(r *roster.Roster, signed []byte) (Checkpoint, error) {
 
 // OpenSaved is [Open] for one that may be from before the members changed.
 func OpenSaved(r *roster.Roster, signed []byte) (Checkpoint, error) {
-	return open(r, signed, r.Terms()...)
+	since := slices.IndexFunc(r.Terms(), func(t roster.Term) bool { return t.OldSince >= r.Restored().Epoch })
+	return open(r, signed, r.Terms()[since:]...)
 }
 
 func open(r *roster.Roster, signed []byte, terms ...roster.Term) (Checkpoint, error) {

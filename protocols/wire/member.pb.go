@@ -415,6 +415,7 @@ type CopyRequest struct {
 	//	*CopyRequest_Head
 	//	*CopyRequest_Ended
 	Kind          isCopyRequest_Kind `protobuf_oneof:"kind"`
+	Hello         *Hello             `protobuf:"bytes,7,opt,name=hello,proto3" json:"hello,omitempty"` // from an admin who makes a backup, in place of a member
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -513,6 +514,13 @@ func (x *CopyRequest) GetEnded() *Reply {
 		if x, ok := x.Kind.(*CopyRequest_Ended); ok {
 			return x.Ended
 		}
+	}
+	return nil
+}
+
+func (x *CopyRequest) GetHello() *Hello {
+	if x != nil {
+		return x.Hello
 	}
 	return nil
 }
@@ -1030,7 +1038,7 @@ const file_member_proto_rawDesc = "" +
 	"complaints\x18\x04 \x03(\v2\x15.quorate.v1.ComplaintR\n" +
 	"complaints\x127\n" +
 	"\vcatching_up\x18\x05 \x01(\v2\x16.quorate.v1.CatchingUpR\n" +
-	"catchingUp\"\xf5\x01\n" +
+	"catchingUp\"\x9e\x02\n" +
 	"\vCopyRequest\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12!\n" +
 	"\vheads_after\x18\x02 \x01(\fH\x00R\n" +
@@ -1039,7 +1047,8 @@ const file_member_proto_rawDesc = "" +
 	"\x05holds\x18\x04 \x01(\bH\x00R\x05holds\x12\x18\n" +
 	"\x06roster\x18\x05 \x01(\bH\x00R\x06roster\x12\x14\n" +
 	"\x04head\x18\x06 \x01(\tH\x00R\x04head\x12)\n" +
-	"\x05ended\x18\x0f \x01(\v2\x11.quorate.v1.ReplyH\x00R\x05endedB\x06\n" +
+	"\x05ended\x18\x0f \x01(\v2\x11.quorate.v1.ReplyH\x00R\x05ended\x12'\n" +
+	"\x05hello\x18\a \x01(\v2\x11.quorate.v1.HelloR\x05helloB\x06\n" +
 	"\x04kind\"D\n" +
 	"\bVersions\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
@@ -1116,20 +1125,21 @@ var file_member_proto_depIdxs = []int32{
 	14, // 7: quorate.v1.StepAnswer.catching_up:type_name -> quorate.v1.CatchingUp
 	7,  // 8: quorate.v1.CopyRequest.versions:type_name -> quorate.v1.Versions
 	17, // 9: quorate.v1.CopyRequest.ended:type_name -> quorate.v1.Reply
-	18, // 10: quorate.v1.Versions.from:type_name -> quorate.v1.Mark
-	9,  // 11: quorate.v1.Heads.heads:type_name -> quorate.v1.NamedHead
-	18, // 12: quorate.v1.NamedHead.head:type_name -> quorate.v1.Mark
-	18, // 13: quorate.v1.NamedHead.committed:type_name -> quorate.v1.Mark
-	19, // 14: quorate.v1.NamedHead.evidence:type_name -> quorate.v1.Evidence
-	20, // 15: quorate.v1.NamedHead.purge:type_name -> quorate.v1.Purge
-	11, // 16: quorate.v1.VersionCopies.copies:type_name -> quorate.v1.VersionCopy
-	16, // 17: quorate.v1.VersionCopy.record:type_name -> quorate.v1.Signed
-	17, // 18: quorate.v1.Holds.durable:type_name -> quorate.v1.Reply
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	15, // 10: quorate.v1.CopyRequest.hello:type_name -> quorate.v1.Hello
+	18, // 11: quorate.v1.Versions.from:type_name -> quorate.v1.Mark
+	9,  // 12: quorate.v1.Heads.heads:type_name -> quorate.v1.NamedHead
+	18, // 13: quorate.v1.NamedHead.head:type_name -> quorate.v1.Mark
+	18, // 14: quorate.v1.NamedHead.committed:type_name -> quorate.v1.Mark
+	19, // 15: quorate.v1.NamedHead.evidence:type_name -> quorate.v1.Evidence
+	20, // 16: quorate.v1.NamedHead.purge:type_name -> quorate.v1.Purge
+	11, // 17: quorate.v1.VersionCopies.copies:type_name -> quorate.v1.VersionCopy
+	16, // 18: quorate.v1.VersionCopy.record:type_name -> quorate.v1.Signed
+	17, // 19: quorate.v1.Holds.durable:type_name -> quorate.v1.Reply
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_member_proto_init() }

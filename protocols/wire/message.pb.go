@@ -39,6 +39,7 @@ const (
 	Action_SUBSCRIBE          Action = 11
 	Action_DELIVER            Action = 12
 	Action_PURGE              Action = 13
+	Action_BACKUP             Action = 14
 	Action_RUN                Action = 20
 )
 
@@ -59,6 +60,7 @@ var (
 		11: "SUBSCRIBE",
 		12: "DELIVER",
 		13: "PURGE",
+		14: "BACKUP",
 		20: "RUN",
 	}
 	Action_value = map[string]int32{
@@ -76,6 +78,7 @@ var (
 		"SUBSCRIBE":          11,
 		"DELIVER":            12,
 		"PURGE":              13,
+		"BACKUP":             14,
 		"RUN":                20,
 	}
 )
@@ -2714,7 +2717,7 @@ const file_message_proto_rawDesc = "" +
 	"\tsignature\x18\x05 \x01(\fR\tsignature\"4\n" +
 	"\x04Leaf\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\fR\amessage\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash*\xc2\x01\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash*\xce\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04LOCK\x10\x01\x12\b\n" +
@@ -2733,7 +2736,9 @@ const file_message_proto_rawDesc = "" +
 	"\x12\r\n" +
 	"\tSUBSCRIBE\x10\v\x12\v\n" +
 	"\aDELIVER\x10\f\x12\t\n" +
-	"\x05PURGE\x10\r\x12\a\n" +
+	"\x05PURGE\x10\r\x12\n" +
+	"\n" +
+	"\x06BACKUP\x10\x0e\x12\a\n" +
 	"\x03RUN\x10\x14B+Z)github.com/quorate/quorate/protocols/wireb\x06proto3"
 
 var (

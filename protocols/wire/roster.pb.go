@@ -46,6 +46,7 @@ type Change struct {
 	//	*Change_Abandon
 	//	*Change_SetQuota
 	//	*Change_SetBucket
+	//	*Change_Restore
 	//	*Change_AddFunction
 	//	*Change_RemoveFunction
 	//	*Change_Retain
@@ -265,6 +266,15 @@ func (x *Change) GetSetBucket() *Bucket {
 	return nil
 }
 
+func (x *Change) GetRestore() *Restore {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Restore); ok {
+			return x.Restore
+		}
+	}
+	return nil
+}
+
 func (x *Change) GetAddFunction() *Registration {
 	if x != nil {
 		if x, ok := x.Kind.(*Change_AddFunction); ok {
@@ -364,6 +374,10 @@ type Change_SetBucket struct {
 	SetBucket *Bucket `protobuf:"bytes,26,opt,name=set_bucket,json=setBucket,proto3,oneof"`
 }
 
+type Change_Restore struct {
+	Restore *Restore `protobuf:"bytes,30,opt,name=restore,proto3,oneof"` // signed with the recovery key
+}
+
 type Change_AddFunction struct {
 	AddFunction *Registration `protobuf:"bytes,10,opt,name=add_function,json=addFunction,proto3,oneof"`
 }
@@ -409,6 +423,8 @@ func (*Change_Abandon) isChange_Kind() {}
 func (*Change_SetQuota) isChange_Kind() {}
 
 func (*Change_SetBucket) isChange_Kind() {}
+
+func (*Change_Restore) isChange_Kind() {}
 
 func (*Change_AddFunction) isChange_Kind() {}
 
@@ -822,6 +838,75 @@ func (x *Handover) GetConsents() [][]byte {
 	return nil
 }
 
+// Restore puts new members and a new sharing in service at once.
+type Restore struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Members       []*Member              `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	Commitments   []byte                 `protobuf:"bytes,2,opt,name=commitments,proto3" json:"commitments,omitempty"`
+	Backup        []byte                 `protobuf:"bytes,3,opt,name=backup,proto3" json:"backup,omitempty"` // the digest in its seal
+	BackupTime    int64                  `protobuf:"varint,4,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restore) Reset() {
+	*x = Restore{}
+	mi := &file_roster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restore) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restore) ProtoMessage() {}
+
+func (x *Restore) ProtoReflect() protoreflect.Message {
+	mi := &file_roster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restore.ProtoReflect.Descriptor instead.
+func (*Restore) Descriptor() ([]byte, []int) {
+	return file_roster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Restore) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Restore) GetCommitments() []byte {
+	if x != nil {
+		return x.Commitments
+	}
+	return nil
+}
+
+func (x *Restore) GetBackup() []byte {
+	if x != nil {
+		return x.Backup
+	}
+	return nil
+}
+
+func (x *Restore) GetBackupTime() int64 {
+	if x != nil {
+		return x.BackupTime
+	}
+	return 0
+}
+
 type Ticket struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	User          string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
@@ -834,7 +919,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_roster_proto_msgTypes[8]
+	mi := &file_roster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -846,7 +931,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_roster_proto_msgTypes[8]
+	mi := &file_roster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -859,7 +944,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_roster_proto_rawDescGZIP(), []int{8}
+	return file_roster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Ticket) GetUser() string {
@@ -901,7 +986,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_roster_proto_msgTypes[9]
+	mi := &file_roster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +998,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_roster_proto_msgTypes[9]
+	mi := &file_roster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1011,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_roster_proto_rawDescGZIP(), []int{9}
+	return file_roster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Revocation) GetUser() string {
@@ -953,7 +1038,7 @@ type Chain struct {
 
 func (x *Chain) Reset() {
 	*x = Chain{}
-	mi := &file_roster_proto_msgTypes[10]
+	mi := &file_roster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1050,7 @@ func (x *Chain) String() string {
 func (*Chain) ProtoMessage() {}
 
 func (x *Chain) ProtoReflect() protoreflect.Message {
-	mi := &file_roster_proto_msgTypes[10]
+	mi := &file_roster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1063,7 @@ func (x *Chain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chain.ProtoReflect.Descriptor instead.
 func (*Chain) Descriptor() ([]byte, []int) {
-	return file_roster_proto_rawDescGZIP(), []int{10}
+	return file_roster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Chain) GetChanges() []*SignedChange {
@@ -993,7 +1078,7 @@ var File_roster_proto protoreflect.FileDescriptor
 const file_roster_proto_rawDesc = "" +
 	"\n" +
 	"\froster.proto\x12\n" +
-	"quorate.v1\x1a\vpurge.proto\x1a\fbucket.proto\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\xcc\a\n" +
+	"quorate.v1\x1a\vpurge.proto\x1a\fbucket.proto\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\xfd\a\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04prev\x18\x01 \x01(\fR\x04prev\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -1017,7 +1102,8 @@ const file_roster_proto_rawDesc = "" +
 	"\aabandon\x18\x17 \x01(\bH\x00R\aabandon\x120\n" +
 	"\tset_quota\x18\x18 \x01(\v2\x11.quorate.v1.QuotaH\x00R\bsetQuota\x123\n" +
 	"\n" +
-	"set_bucket\x18\x1a \x01(\v2\x12.quorate.v1.BucketH\x00R\tsetBucket\x12=\n" +
+	"set_bucket\x18\x1a \x01(\v2\x12.quorate.v1.BucketH\x00R\tsetBucket\x12/\n" +
+	"\arestore\x18\x1e \x01(\v2\x13.quorate.v1.RestoreH\x00R\arestore\x12=\n" +
 	"\fadd_function\x18\n" +
 	" \x01(\v2\x18.quorate.v1.RegistrationH\x00R\vaddFunction\x12)\n" +
 	"\x0fremove_function\x18\v \x01(\tH\x00R\x0eremoveFunction\x12/\n" +
@@ -1048,7 +1134,13 @@ const file_roster_proto_rawDesc = "" +
 	"\amembers\x18\x01 \x03(\v2\x12.quorate.v1.MemberR\amembers\"H\n" +
 	"\bHandover\x12 \n" +
 	"\vcommitments\x18\x01 \x01(\fR\vcommitments\x12\x1a\n" +
-	"\bconsents\x18\x02 \x03(\fR\bconsents\"`\n" +
+	"\bconsents\x18\x02 \x03(\fR\bconsents\"\x92\x01\n" +
+	"\aRestore\x12,\n" +
+	"\amembers\x18\x01 \x03(\v2\x12.quorate.v1.MemberR\amembers\x12 \n" +
+	"\vcommitments\x18\x02 \x01(\fR\vcommitments\x12\x16\n" +
+	"\x06backup\x18\x03 \x01(\fR\x06backup\x12\x1f\n" +
+	"\vbackup_time\x18\x04 \x01(\x03R\n" +
+	"backupTime\"`\n" +
 	"\x06Ticket\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x16\n" +
 	"\x06rights\x18\x02 \x01(\rR\x06rights\x12\x14\n" +
@@ -1073,7 +1165,7 @@ func file_roster_proto_rawDescGZIP() []byte {
 	return file_roster_proto_rawDescData
 }
 
-var file_roster_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_roster_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_roster_proto_goTypes = []any{
 	(*Change)(nil),       // 0: quorate.v1.Change
 	(*SignedChange)(nil), // 1: quorate.v1.SignedChange
@@ -1083,40 +1175,43 @@ var file_roster_proto_goTypes = []any{
 	(*User)(nil),         // 5: quorate.v1.User
 	(*Regroup)(nil),      // 6: quorate.v1.Regroup
 	(*Handover)(nil),     // 7: quorate.v1.Handover
-	(*Ticket)(nil),       // 8: quorate.v1.Ticket
-	(*Revocation)(nil),   // 9: quorate.v1.Revocation
-	(*Chain)(nil),        // 10: quorate.v1.Chain
-	(*Topic)(nil),        // 11: quorate.v1.Topic
-	(*SystemPolicy)(nil), // 12: quorate.v1.SystemPolicy
-	(*Quota)(nil),        // 13: quorate.v1.Quota
-	(*Bucket)(nil),       // 14: quorate.v1.Bucket
-	(*Registration)(nil), // 15: quorate.v1.Registration
-	(*Retention)(nil),    // 16: quorate.v1.Retention
+	(*Restore)(nil),      // 8: quorate.v1.Restore
+	(*Ticket)(nil),       // 9: quorate.v1.Ticket
+	(*Revocation)(nil),   // 10: quorate.v1.Revocation
+	(*Chain)(nil),        // 11: quorate.v1.Chain
+	(*Topic)(nil),        // 12: quorate.v1.Topic
+	(*SystemPolicy)(nil), // 13: quorate.v1.SystemPolicy
+	(*Quota)(nil),        // 14: quorate.v1.Quota
+	(*Bucket)(nil),       // 15: quorate.v1.Bucket
+	(*Registration)(nil), // 16: quorate.v1.Registration
+	(*Retention)(nil),    // 17: quorate.v1.Retention
 }
 var file_roster_proto_depIdxs = []int32{
 	3,  // 0: quorate.v1.Change.genesis:type_name -> quorate.v1.Genesis
 	5,  // 1: quorate.v1.Change.add_user:type_name -> quorate.v1.User
-	8,  // 2: quorate.v1.Change.grant:type_name -> quorate.v1.Ticket
-	9,  // 3: quorate.v1.Change.revoke:type_name -> quorate.v1.Revocation
-	11, // 4: quorate.v1.Change.add_topic:type_name -> quorate.v1.Topic
-	12, // 5: quorate.v1.Change.set_policy:type_name -> quorate.v1.SystemPolicy
+	9,  // 2: quorate.v1.Change.grant:type_name -> quorate.v1.Ticket
+	10, // 3: quorate.v1.Change.revoke:type_name -> quorate.v1.Revocation
+	12, // 4: quorate.v1.Change.add_topic:type_name -> quorate.v1.Topic
+	13, // 5: quorate.v1.Change.set_policy:type_name -> quorate.v1.SystemPolicy
 	5,  // 6: quorate.v1.Change.reset_admins:type_name -> quorate.v1.User
 	6,  // 7: quorate.v1.Change.regroup:type_name -> quorate.v1.Regroup
 	7,  // 8: quorate.v1.Change.handover:type_name -> quorate.v1.Handover
-	13, // 9: quorate.v1.Change.set_quota:type_name -> quorate.v1.Quota
-	14, // 10: quorate.v1.Change.set_bucket:type_name -> quorate.v1.Bucket
-	15, // 11: quorate.v1.Change.add_function:type_name -> quorate.v1.Registration
-	16, // 12: quorate.v1.Change.retain:type_name -> quorate.v1.Retention
-	2,  // 13: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
-	4,  // 14: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
-	5,  // 15: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
-	4,  // 16: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
-	1,  // 17: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	14, // 9: quorate.v1.Change.set_quota:type_name -> quorate.v1.Quota
+	15, // 10: quorate.v1.Change.set_bucket:type_name -> quorate.v1.Bucket
+	8,  // 11: quorate.v1.Change.restore:type_name -> quorate.v1.Restore
+	16, // 12: quorate.v1.Change.add_function:type_name -> quorate.v1.Registration
+	17, // 13: quorate.v1.Change.retain:type_name -> quorate.v1.Retention
+	2,  // 14: quorate.v1.SignedChange.approvals:type_name -> quorate.v1.Approval
+	4,  // 15: quorate.v1.Genesis.members:type_name -> quorate.v1.Member
+	5,  // 16: quorate.v1.Genesis.admin:type_name -> quorate.v1.User
+	4,  // 17: quorate.v1.Regroup.members:type_name -> quorate.v1.Member
+	4,  // 18: quorate.v1.Restore.members:type_name -> quorate.v1.Member
+	1,  // 19: quorate.v1.Chain.changes:type_name -> quorate.v1.SignedChange
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_roster_proto_init() }
@@ -1147,6 +1242,7 @@ func file_roster_proto_init() {
 		(*Change_Abandon)(nil),
 		(*Change_SetQuota)(nil),
 		(*Change_SetBucket)(nil),
+		(*Change_Restore)(nil),
 		(*Change_AddFunction)(nil),
 		(*Change_RemoveFunction)(nil),
 		(*Change_Retain)(nil),
@@ -1157,7 +1253,7 @@ func file_roster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roster_proto_rawDesc), len(file_roster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -447,6 +447,7 @@ type Status struct {
 	Unaudited     uint64                 `protobuf:"varint,10,opt,name=unaudited,proto3" json:"unaudited,omitempty"`            // entries of the log that its auditor has yet to replay
 	NoShare       bool                   `protobuf:"varint,11,opt,name=no_share,json=noShare,proto3" json:"no_share,omitempty"` // it lacks its share of the swarm key
 	Voters        uint64                 `protobuf:"varint,12,opt,name=voters,proto3" json:"voters,omitempty"`                  // from the leader, a bit for each owner that votes
+	Restored      int64                  `protobuf:"varint,20,opt,name=restored,proto3" json:"restored,omitempty"`              // the time of the last restore in its roster
 	Version       string                 `protobuf:"bytes,13,opt,name=version,proto3" json:"version,omitempty"`                 // this and the rest are for users only
 	Free          *uint64                `protobuf:"varint,14,opt,name=free,proto3,oneof" json:"free,omitempty"`                // bytes on its disk
 	Stored        uint64                 `protobuf:"varint,15,opt,name=stored,proto3" json:"stored,omitempty"`                  // bytes that all its versions count for
@@ -565,6 +566,13 @@ func (x *Status) GetNoShare() bool {
 func (x *Status) GetVoters() uint64 {
 	if x != nil {
 		return x.Voters
+	}
+	return 0
+}
+
+func (x *Status) GetRestored() int64 {
+	if x != nil {
+		return x.Restored
 	}
 	return 0
 }
@@ -1114,7 +1122,7 @@ const file_stream_proto_rawDesc = "" +
 	"\x06record\x18\x01 \x01(\fR\x06record\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\fR\x04path\x12'\n" +
-	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\x87\x04\n" +
+	"\x05extra\x18\x04 \x01(\v2\x11.quorate.v1.ExtraR\x05extra\"\xa3\x04\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04ping\x18\x01 \x01(\x04R\x04ping\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1130,7 +1138,8 @@ const file_stream_proto_rawDesc = "" +
 	"\tunaudited\x18\n" +
 	" \x01(\x04R\tunaudited\x12\x19\n" +
 	"\bno_share\x18\v \x01(\bR\anoShare\x12\x16\n" +
-	"\x06voters\x18\f \x01(\x04R\x06voters\x12\x18\n" +
+	"\x06voters\x18\f \x01(\x04R\x06voters\x12\x1a\n" +
+	"\brestored\x18\x14 \x01(\x03R\brestored\x12\x18\n" +
 	"\aversion\x18\r \x01(\tR\aversion\x12\x17\n" +
 	"\x04free\x18\x0e \x01(\x04H\x00R\x04free\x88\x01\x01\x12\x16\n" +
 	"\x06stored\x18\x0f \x01(\x04R\x06stored\x12'\n" +

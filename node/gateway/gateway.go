@@ -112,7 +112,9 @@ func (g *Gateway) Serve(ctx context.Context) error {
 	patience, cancel := context.WithTimeout(requests, grace)
 	defer cancel()
 	_ = server.Shutdown(patience) // Close ends what is left
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return errors.Join(err, server.Close())
+	}
 	return server.Close()
 }
 

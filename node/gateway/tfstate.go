@@ -118,7 +118,7 @@ func (c *checked) Read(p []byte) (int, error) {
 	c.md5.Write(p[:n])
 	c.sha256.Write(p[:n])
 	switch c.size += int64(n); {
-	case err != io.EOF:
+	case !errors.Is(err, io.EOF):
 	case c.size == 0:
 		err = fault.New(client.ErrInvalid, "the state is empty, so nothing was written; to remove it, use DELETE")
 	case c.want != "" && c.want != base64.StdEncoding.EncodeToString(c.md5.Sum(nil)):

@@ -56,6 +56,9 @@ type Owner struct {
 
 	snapshotted int64 // the end of the last archive that a snapshot knows of; only tend touches it
 
+	// Raft never answers an entry that is still queued when it shuts down, so Close waits for them.
+	proposing sync.RWMutex
+
 	cosigning sync.Mutex // held while witnesses are asked
 	latest    transparency.Checkpoint
 }
@@ -171,6 +174,8 @@ func (o *Owner) Leads() bool { return o != nil && o.raft.State() == raft.Leader 
 func (o *Owner) Close() error {
 	o.close()
 	o.tender.Wait()
+	o.proposing.Lock()
+	defer o.proposing.Unlock()
 	return o.raft.Shutdown().Error()
 }
 

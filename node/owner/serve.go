@@ -92,6 +92,11 @@ var (
 // propose returns once the entry is committed. After an error it may yet be, and
 // proposing it again does no harm.
 func (o *Owner) propose(entry *wire.Entry) (index int64, err error) {
+	o.proposing.RLock()
+	defer o.proposing.RUnlock()
+	if o.closing.Err() != nil {
+		return 0, errNotLeader
+	}
 	future := o.raft.Apply(encodeEntry(entry), requestTimeout)
 	if future.Error() != nil {
 		return 0, errNotLeader

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -52,17 +53,17 @@ func (c *Client) pingUnder(ctx context.Context, system func(*roster.Roster) quor
 				l.send(&wire.ClientFrame{Ping: asked[l.node]})
 			}
 		}
-		wake := deadline
+		until := deadline
 		if !graced {
-			wake = min(wake, clock.Now().Mono+50*time.Millisecond)
+			until = min(until, clock.Now().Mono+50*time.Millisecond)
 		}
-		e, err := p.Next(wake)
+		e, err := p.Next(until)
 		now := clock.Now().Mono
 		again = e.Reconnected
 		for _, l := range c.allLinks() {
 			l.mu.Lock()
 			if n := l.node; l.status.GetPing() >= max(asked[n], 1) {
-				if answers[n] = l.status; !match(l.status) && now >= wake {
+				if answers[n] = l.status; !match(l.status) && now >= until {
 					again |= quorum.Only(n)
 				}
 			}
@@ -234,12 +235,8 @@ func spare(r *roster.Roster, sound, shareless quorum.Set) (nodes, owners int) {
 const retryEvery = 50 * time.Millisecond
 
 func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+	wake.Sleep(ctx, d)
+	return ctx.Err()
 }
 
 // outcomeError turns a node's refusal into an error.

@@ -17,6 +17,7 @@ import (
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/access"
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/keyring"
 	"github.com/quorate/quorate/node/store"
@@ -149,25 +150,16 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) (over bool) {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 func (s *Service) work(ctx context.Context, r *roster.Roster) {
 	for s.due(r) {
 		if err := s.catchUp(ctx, r); err != nil {
 			s.show(&wire.CatchingUp{Problem: err.Error()})
-			if !pause(ctx, retryEvery) {
+			if !wake.Sleep(ctx, retryEvery) {
 				return
 			}
 		}
 	}
-	for rest := firstRepair; pause(ctx, rest); {
+	for rest := firstRepair; wake.Sleep(ctx, rest); {
 		start := time.Now()
 		slow := &gentle{pace: pace{ctx, s}, since: start}
 		err := s.copier(ctx, s.Keeper.Roster()).Repair(slow)
@@ -228,7 +220,7 @@ type pace struct {
 func (p pace) Show(progress *wire.CatchingUp) { p.service.show(progress) }
 
 func (p pace) Pause() error {
-	pause(p.ctx, retryEvery)
+	wake.Sleep(p.ctx, retryEvery)
 	return p.ctx.Err()
 }
 
@@ -255,7 +247,7 @@ type gentle struct {
 
 func (g *gentle) Each(count int, job func(int) error) error {
 	took := time.Since(g.since)
-	if g.listed += took; g.listed > repairBurst && count >= listing.PageSize && pause(g.ctx, repairPace*took) {
+	if g.listed += took; g.listed > repairBurst && count >= listing.PageSize && wake.Sleep(g.ctx, repairPace*took) {
 		g.paused += repairPace * took
 	}
 	defer func() { g.since = time.Now() }()

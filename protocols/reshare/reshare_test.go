@@ -147,7 +147,9 @@ func TestAFalseComplaintNamesNoDealer(t *testing.T) {
 	r.begin("n1", "n2", "n3", "n4")
 	transcript := NewTranscript(r.Roster, r.offers)
 	for n := range quorum.Node(4) {
-		transcript.Add(n, r.deal(n, nil))
+		if lie := transcript.Add(n, r.deal(n, nil)); lie != nil {
+			t.Fatal(lie)
+		}
 	}
 	for _, key := range [][]byte{r.heirs[3].inboxes[0].Reveal(), r.heirs[3].inboxes[1].Reveal(), nil} {
 		_, lies, err := transcript.Hear(map[quorum.Node]*wire.StepAnswer{3: {Complaints: []*wire.Complaint{{Dealer: 0, PrivateKey: key}}}})

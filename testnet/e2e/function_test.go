@@ -200,7 +200,7 @@ func TestARunOutlastsAChangeOfMembersButNotItsTicket(t *testing.T) {
 	doubles := func(from int) error {
 		for i := from; i < from+20; i++ {
 			var got int
-			fmt.Fprintln(feed, i)
+			_, _ = fmt.Fprintln(feed, i) // the run may have ended
 			if _, err := fmt.Fscanln(results, &got); err != nil {
 				return err
 			} else if got != 2*i {

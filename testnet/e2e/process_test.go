@@ -87,7 +87,11 @@ type process struct {
 
 func (a actor) start(args ...string) *process {
 	a.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), hung)
+	life := hung
+	if len(args) > 0 && (args[0] == "node" || args[0] == "gateway") {
+		life *= 10 // a server is not waited for, and lasts as long as its test
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), life)
 	p := &process{t: a.t, cmd: exec.CommandContext(ctx, filepath.Join(bin, a.program), args...), done: make(chan struct{})}
 	p.cmd.Env = append([]string{"PATH=" + bin + ":" + os.Getenv("PATH"), "TMPDIR=" + os.TempDir()}, a.env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(a.stdin), &p.stdout, &p.stderr

@@ -188,6 +188,12 @@ func TestStateBackend(t *testing.T) {
 		g.answers(404, "GET"+state, "")
 	})
 
+	t.Run("a holder's text cannot drive a terminal", func(t *testing.T) {
+		g := s.gateway(t, "alice")
+		g.answers(200, "LOCK /tfstate/text", `{"ID": "one", "Info": "a\u001b[2Jb"}`)
+		g.answers(423, "LOCK /tfstate/text", lockInfo("two")).shows(`"Info":"a [2Jb"`)
+	})
+
 	t.Run("of rivals one wins", func(t *testing.T) {
 		var rivals sync.WaitGroup
 		var winners atomic.Int32

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/quorate/quorate/node/client"
 	"github.com/quorate/quorate/protocols/fault"
@@ -71,6 +73,10 @@ func (r *record) wrote(head client.Version) bool {
 func (r *record) holder() error {
 	info := r.Info
 	info.Who = fmt.Sprintf("%s (Quorate user %s)", info.Who, r.stored.User)
+	// Another user wrote these, and OpenTofu prints them to a terminal as they are.
+	for _, text := range []*string{&info.ID, &info.Operation, &info.Info, &info.Who, &info.Version, &info.Path} {
+		*text = strings.Join(strings.FieldsFunc(*text, unicode.IsControl), " ")
+	}
 	return &LockedError{info}
 }
 

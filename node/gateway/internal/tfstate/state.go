@@ -97,7 +97,8 @@ func (s State) ForceUnlock(ctx context.Context) error {
 }
 
 func (s State) unlock(ctx context.Context, meant func(*record) bool) error {
-	return s.step(ctx, func(_ *client.Hold, lock *record) error {
+	removed := false
+	err := s.step(ctx, func(_ *client.Hold, lock *record) error {
 		switch {
 		case lock == nil:
 			return nil
@@ -105,8 +106,13 @@ func (s State) unlock(ctx context.Context, meant func(*record) bool) error {
 			return lock.holder()
 		}
 		_, err := s.Client.Remove(ctx, s.lockName(), client.IfVersion(lock.stored.Number))
+		removed = err == nil
 		return err
 	})
+	if removed { // even if the hold was lost: a forced unlock that is repeated frees whoever came next
+		return nil
+	}
+	return err
 }
 
 // Write stores a version with that SHA-256 digest. The ID must be that of the lock, and

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"filippo.io/age"
 	"filippo.io/age/plugin"
@@ -59,6 +60,12 @@ func (i identity) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 
 // open tries the capsules in turn, since the user may read only some of their names.
 func (i identity) open(ctx context.Context, capsules []*threshold.Capsule) ([]byte, error) {
+	// Age starts a plugin in the temporary folder, where any user could have put such a file.
+	for _, variable := range []string{home.DirVariable, home.IdentityVariable, home.PassphraseVariable} {
+		if path := os.Getenv(variable); path != "" && !filepath.IsAbs(path) {
+			return nil, fmt.Errorf("%s is %q, and age runs its plugins in another folder: set it to an absolute path", variable, path)
+		}
+	}
 	options := client.Options{OpenIdentity: i.openIdentity, OnWarning: func(text string) { i.tell("warning: " + text) }}
 	if os.Getenv(home.DirVariable) == "" && os.Getenv(home.IdentityVariable) == "" {
 		options.Home = i.home

@@ -45,6 +45,7 @@ func TestAge(t *testing.T) {
 	passphrase := writeFile(t, dir, "passphrase", "open sesame\n")
 	s.bob.ok("passphrase", "set", "--from", passphrase)
 	s.bob.using("age").piping(file).fails(1, "-d", "-j", "quorate").says("QUORATE_PASSPHRASE_FILE")
+	s.bob.with("QUORATE_PASSPHRASE_FILE=passphrase").using("age").piping(file).fails(1, "-d", "-j", "quorate").says("absolute path")
 	opens(s.bob.with("QUORATE_PASSPHRASE_FILE="+passphrase), file, "-j", "quorate")
 
 	for i, old := range []string{"n4", "n3"} {

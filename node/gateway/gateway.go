@@ -42,7 +42,7 @@ type Config struct {
 	// OnlyState, if set, is the clean name of a state, and nothing else is served.
 	OnlyState string
 	// Pages, if set, are the console's files. They are served under /console/ without the
-	// token, so they must hold no data. With the token, / is their index.html too.
+	// token, so they must hold no data.
 	Pages fs.FS
 	// Console, if set, answers what the pages ask under /v1/console/, behind the token.
 	Console http.Handler
@@ -143,9 +143,8 @@ func (g *Gateway) routes() http.Handler {
 	all.Handle("/", g.authenticated(private))
 	all.Handle("POST /v1/session", handler(g.newSession))
 	if g.config.Pages != nil {
-		files := page(http.FileServerFS(g.config.Pages))
-		private.Handle("GET /{$}", files)
-		all.Handle("GET /console/", http.StripPrefix("/console", files))
+		all.Handle("GET /{$}", http.RedirectHandler("/console/", http.StatusSeeOther))
+		all.Handle("GET /console/", http.StripPrefix("/console", page(http.FileServerFS(g.config.Pages))))
 	}
 	return all
 }

@@ -67,13 +67,17 @@ func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byt
 func (g *Gateway) authenticated(next http.Handler) http.Handler {
 	return handler(func(w http.ResponseWriter, r *http.Request) error {
 		secret, bearer := credential(r)
-		if same(secret, g.config.Token) || same(secret, g.logins.token) {
+		switch session := same(secret, g.logins.token); {
+		case same(secret, g.config.Token), session && r.Method == http.MethodGet:
 			next.ServeHTTP(w, r)
 			return nil
+		case session:
+			return refuse(http.StatusForbidden, "denied", "the console's session only reads; send the content of gateway.token in your home")
 		}
-		// A Basic challenge makes a browser ask for a password, which a script's request must not.
+		// A browser gets no Basic challenge. It would keep the password, and send it to whatever
+		// listens on this port next.
 		challenge := `Basic realm="Quorate"`
-		if bearer {
+		if bearer || r.Header.Get("Sec-Fetch-Site") != "" {
 			challenge = `Bearer realm="Quorate"`
 		}
 		w.Header().Set("WWW-Authenticate", challenge)

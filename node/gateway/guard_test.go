@@ -72,9 +72,9 @@ func TestGuard(t *testing.T) {
 		{200, private, []string{bearer}},
 		{200, private, []string{"Authorization: Basic eDphLXRva2VuLWZvci10aGUtdGVzdHM="}},
 		{200, private, []string{bearer, "Host: localhost:1", "Origin: http://localhost:1", "Sec-Fetch-Site: same-origin"}},
-		{200, "GET /", []string{bearer, "Sec-Fetch-Site: none"}},
+		{303, "GET /", []string{"Sec-Fetch-Site: none"}},
 		{200, "GET /console/", nil},
-		{401, "GET /", nil},
+		{401, "GET /v1/openapi.yaml", nil},
 		{401, private, nil},
 		{401, private + "?token=" + token, nil},
 		{401, private, []string{"Authorization: Bearer "}},
@@ -110,6 +110,11 @@ func TestLinkLetsOneBrowserIn(t *testing.T) {
 	}
 	if _, body := ask(t, g, "GET /v1/console/x", "Authorization: Bearer "+session.Token); body != "private" {
 		t.Errorf("the session got %s", body)
+	}
+	for _, line := range []string{"PUT /v1/objects/a", "UNLOCK /tfstate/a", "POST /v1/links"} {
+		if status, _ := ask(t, g, line, "Authorization: Bearer "+session.Token); status != 403 {
+			t.Errorf("%s with the session got %d", line, status)
+		}
 	}
 	if status, _ := ask(t, g, "POST /v1/session", "Authorization: Bearer "+code); status != 401 {
 		t.Errorf("a second use of the code got %d", status)

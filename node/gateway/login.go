@@ -14,8 +14,8 @@ const (
 )
 
 // logins lets browsers in without showing them the user's token. A link carries a code in its
-// fragment, and the page trades that once for a token that ends with this process. There is no
-// cookie, because a browser would send it to every other port of this machine too.
+// fragment, and the page trades that once for a token that only reads, and ends with this process.
+// There is no cookie, because a browser would send it to every other port of this machine too.
 type logins struct {
 	token string
 	codes *lru.Cache[string, time.Time] // to when each expires
@@ -44,7 +44,7 @@ func (g *Gateway) newSession(w http.ResponseWriter, r *http.Request) error {
 	code, _ := credential(r)
 	if expires, _ := g.logins.codes.Peek(code); !g.logins.codes.Remove(code) || time.Now().After(expires) {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="Quorate"`)
-		return refuse(http.StatusUnauthorized, "token", "this link was used already, or has expired; open %s/ and give the token as the password", g.URL())
+		return refuse(http.StatusUnauthorized, "token", "this link was used already, or has expired; open %s/console/ and sign in with the token", g.URL())
 	}
 	return reply(w, http.StatusOK, map[string]string{"token": g.logins.token})
 }

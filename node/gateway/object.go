@@ -114,6 +114,7 @@ func (w watched) Read(p []byte) (int, error) {
 func condition(r *http.Request) ([]client.WriteOption, error) {
 	match, noneMatch := r.Header.Values("If-Match"), r.Header.Values("If-None-Match")
 	switch {
+	case r.Header.Values("If-Unmodified-Since") != nil:
 	case len(match)+len(noneMatch) == 0:
 		return nil, nil
 	case len(match)+len(noneMatch) > 1:

@@ -152,10 +152,20 @@ func TestConsole(t *testing.T) {
 		b.do(chromedp.Navigate(g.url + "/console/"))
 		b.shows(".self", "alice")
 		b.value("localStorage.clear()")
-		b.do(chromedp.Reload())
+		b.do(chromedp.Navigate(g.url))
 		b.shows(".blank", "Sign in")
+		b.press("/x\r")
+		b.shows(".notice", "did not accept")
+		b.value(fmt.Sprintf("document.activeElement.value = %q", g.token)) // pasted
+		b.press("\r")
+		b.shows(".self", "alice")
+		if kept := b.value("[location.href, JSON.stringify(localStorage), document.cookie]"); strings.Contains(kept, g.token) {
+			t.Errorf("the browser keeps the token: %s", kept)
+		}
 		g.token = ""
-		g.answers(401, "GET "+feed, "")
+		if h := g.stream(401, "GET "+feed, nil, io.Discard, "Sec-Fetch-Site: none"); strings.Contains(h.Get("WWW-Authenticate"), "Basic") {
+			t.Error("a browser would ask for the token, and keep it")
+		}
 		g.answers(401, "GET /v1/console/verdicts/n4/bad-result", "")
 	})
 }

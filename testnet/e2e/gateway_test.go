@@ -126,7 +126,7 @@ func TestGateway(t *testing.T) {
 		g.answers(416, "GET "+path, "", "Range: bytes=99-")
 		g.answers(412, "PUT "+path, "x", "If-None-Match: *")
 		g.answers(412, "DELETE "+path, "", `If-Match: "2"`)
-		for _, header := range []string{`If-Match: W/"1"`, `If-Match: "1", "2"`, "If-Match: ", `If-None-Match: "1"`, "Content-Range: bytes 0-0/9", "Quorate-Hold: "} {
+		for _, header := range []string{`If-Match: W/"1"`, `If-Match: "1", "2"`, "If-Match: ", `If-None-Match: "1"`, "Content-Range: bytes 0-0/9", "Quorate-Hold: ", "If-Unmodified-Since: Sat, 01 Jan 2000 00:00:00 GMT"} {
 			g.answers(400, "PUT "+path, "x", header)
 		}
 		g.answers(400, "PUT "+path+"?if-version=7", "x").shows("unknown parameter")

@@ -6,7 +6,7 @@ import {attest} from './attest.js';
 import {audit} from './audit.js';
 import {h, patch} from './dom.js';
 import {clock, sentence} from './format.js';
-import {follow, signIn} from './gateway.js';
+import {follow, signIn, signInWithToken} from './gateway.js';
 import {condition, health, standing} from './health.js';
 import {latency} from './latency.js';
 import {locks} from './locks.js';
@@ -27,6 +27,7 @@ let status = null;
 let latest = null; // the view's last update with data
 let problem = null; // its last update, if that was an error
 let connection = 'connecting'; // or live, paused, lost or signed-out
+let refusal = ''; // of the last token that was typed
 let stream = new AbortController();
 let touched = Date.now();
 
@@ -111,8 +112,11 @@ function swarm() {
 
 function content() {
   if (connection === 'signed-out') {
-    return blank('Sign in to see the swarm', 'Open the link that the gateway printed; it works once. Or sign in with any user name, and the content of gateway.token in your Quorate home as the password.',
-      'quorate gateway', h('a.button', {href: '/'}, 'Sign in with the token'));
+    return blank('Sign in to see the swarm', 'Open the link that the gateway printed; it works once. Or give the content of gateway.token in your Quorate home.',
+      'quorate gateway',
+      // The field has no name, so that it can never become part of an address.
+      h('form.filters', h('input', {id: 'token', type: 'password', placeholder: 'Token', 'aria-label': 'Token', autocomplete: 'off', required: true}), h('button', 'Sign in')),
+      refusal && notice('bad', refusal));
   }
   const asOf = latest && ` This is the state at ${clock(latest.time)}.`;
   const now = latest && (connection !== 'live' || problem) ? Date.parse(latest.time) : Date.now();
@@ -162,9 +166,18 @@ addEventListener('click', async ({target}) => {
   draw();
 });
 addEventListener('change', ({target}) => target.matches('select') && target.form.requestSubmit());
+async function enter(field) {
+  const token = field.value.trim();
+  field.value = '';
+  refusal = await signInWithToken(token).then(() => '', () => 'The gateway did not accept that token.');
+  connect();
+}
+
 addEventListener('submit', (event) => {
   event.preventDefault();
-  location.hash = href(view.feed, Object.fromEntries(new FormData(event.target)));
+  const {token} = event.target.elements;
+  if (token) enter(token);
+  else location.hash = href(view.feed, Object.fromEntries(new FormData(event.target)));
 });
 addEventListener('keydown', (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;

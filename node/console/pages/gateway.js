@@ -1,11 +1,8 @@
 // Talks to the gateway.
 
-// At / the browser has the token as a password, and adds it by itself.
-const byPassword = location.pathname === '/';
-
 // ask resolves to a good response. A refusal is an Error with the gateway's kind.
 export async function ask(path, {token = localStorage.getItem('session') ?? 'none', headers = {}, ...options} = {}) {
-  if (!byPassword) headers.Authorization = `Bearer ${token}`;
+  headers.Authorization = `Bearer ${token}`;
   const response = await fetch(new URL(path, location.origin), {headers, ...options});
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({kind: 'other', error: response.statusText}));
@@ -16,6 +13,12 @@ export async function ask(path, {token = localStorage.getItem('session') ?? 'non
 export async function signIn(code) {
   const response = await ask('/v1/session', {method: 'POST', token: code});
   localStorage.setItem('session', (await response.json()).token);
+}
+
+// signInWithToken makes a link with the user's own token, so that the browser keeps only a session.
+export async function signInWithToken(token) {
+  const {url} = await (await ask('/v1/links', {method: 'POST', token})).json();
+  await signIn(url.split('#code=')[1]);
 }
 
 // follow gives each update of a feed to take, until the stream ends.

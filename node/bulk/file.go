@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -176,10 +177,18 @@ func (f *filling) Write(p []byte) (int, error) {
 }
 
 // receive stores an upload. It leaves nothing if that is cut short, and never replaces a
-// fragment. Admit is asked before each frame, with how much of the bulk that stands for.
-func (s *Service) receive(stream *swarm.Stream, ref bulk.Ref, code bulk.Code, admit func(more uint64) error) error {
+// fragment. Admit is asked before each frame, with how much of the bulk that stands for, and
+// the id to count it under.
+func (s *Service) receive(stream *swarm.Stream, ref bulk.Ref, code bulk.Code, admit func(id bulk.ID, more uint64) error) error {
 	if ref.Bucket != 0 || !slices.Contains(bulk.Codes(s.Keeper.Roster()), code) {
 		return errors.New("the swarm does not store objects that way")
+	}
+	// It counts apart while it arrives, or discarding the bulk would wipe the debt and leave the file.
+	var arriving bulk.ID
+	rand.Read(arriving[:])
+	defer s.ledger.settle(arriving)
+	if err := admit(arriving, fileCharge); err != nil {
+		return err
 	}
 	if err := stream.Send(new(wire.BulkAnswer)); err != nil {
 		return err
@@ -196,7 +205,7 @@ func (s *Service) receive(stream *swarm.Stream, ref bulk.Ref, code bulk.Code, ad
 				return err
 			} else if size > min(left, wire.MaxFrame) {
 				return errMalformed
-			} else if err := admit(size * uint64(code) / shares); err != nil {
+			} else if err := admit(arriving, size*uint64(code)/shares); err != nil {
 				return err
 			}
 			for left -= size; size > 0; {
@@ -213,8 +222,13 @@ func (s *Service) receive(stream *swarm.Stream, ref bulk.Ref, code bulk.Code, ad
 	}))
 	if errors.Is(err, fs.ErrExist) {
 		return nil
-	} else if _, statErr := os.Stat(s.path(ref.ID(), code)); err != nil && statErr != nil {
-		s.ledger.settle(ref.ID())
+	} else if err != nil {
+		return err
 	}
-	return err
+	s.removing.Lock()
+	defer s.removing.Unlock()
+	if _, err := os.Stat(s.path(ref.ID(), code)); err == nil {
+		s.ledger.move(arriving, ref.ID())
+	}
+	return nil
 }

@@ -82,6 +82,8 @@ func (s *Service) discard(ref bulk.Ref) error {
 	} else if ref.Bucket != 0 {
 		return s.removeSegments(ref.ID(), ref.Bucket)
 	}
+	s.removing.Lock()
+	defer s.removing.Unlock()
 	s.ledger.settle(ref.ID())
 	return s.removeFragments(ref.ID())
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/quorate/quorate/protocols/fault"
 )
 
+// fileCharge is the least that a file counts for, or empty ones would be free.
+const fileCharge = 16 << 10
+
 // ledger counts the uploads that no record names yet, since the node started. With
 // it, a user cannot get around a quota by never proposing them.
 type ledger struct {
@@ -40,6 +43,16 @@ func (l *ledger) settle(id bulk.ID) {
 	}
 }
 
+// move adds what is owed under one id to another of the same user's.
+func (l *ledger) move(from, to bulk.ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if d, ok := l.bulks[from]; ok {
+		l.bulks[to] = debt{d.user, l.bulks[to].bytes + d.bytes}
+		delete(l.bulks, from)
+	}
+}
+
 func (l *ledger) of(user receipt.PublicKey) (ids []bulk.ID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -53,13 +66,13 @@ func (l *ledger) of(user receipt.PublicKey) (ids []bulk.ID) {
 
 // charge counts more ciphertext of an upload against its author's quota. It leaves out a
 // sixteenth, more than coding adds, since it is the record that is checked to the byte.
-// What an admin brings back for others is not counted.
-func (s *Service) charge(a asker, ref bulk.Ref, bytes uint64) error {
-	if string(ref.Author) != string(a.key[:]) || ref.Root != nil && s.Keeper.Roster().IsAdmin(a.key) {
+// What a restore brings back is not counted.
+func (s *Service) charge(a asker, id bulk.ID, bytes uint64) error {
+	if s.Keeper.Roster().IsRecovery(a.key) {
 		return nil
 	}
 	fits := func(more uint64) error {
-		return s.Keeper.Roster().CheckQuota(a.key, s.Stored(a.key), s.ledger.add(ref.ID(), a.key, more))
+		return s.Keeper.Roster().CheckQuota(a.key, s.Stored(a.key), s.ledger.add(id, a.key, more))
 	}
 	if fits(bytes-bytes/16) == nil {
 		return nil

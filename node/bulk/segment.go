@@ -45,7 +45,7 @@ func (s *Service) mark(ref bulk.Ref) error {
 	return home.WriteFile(path, nil)
 }
 
-// store passes one segment on to the bucket. Only an admin may write over a version's.
+// store passes one segment on to the bucket. Only a restore may write over a version's.
 func (s *Service) store(stream *swarm.Stream, a asker, ref bulk.Ref, segment *wire.BulkSegment) error {
 	part := partOf(segment.GetFirst())
 	name, offset := part.Segment()
@@ -55,11 +55,11 @@ func (s *Service) store(stream *swarm.Stream, a asker, ref bulk.Ref, segment *wi
 		return err
 	case bulk.Largest().PartSize(part) == 0 || offset != 0 || segment.Length > bulk.MaxSegment:
 		return errMalformed
-	case named.BulkRef != nil && !s.Keeper.Roster().IsAdmin(a.key):
+	case named.BulkRef != nil && !s.Keeper.Roster().IsRecovery(a.key):
 		return errors.New("that content belongs to a version, and cannot change")
 	}
 	return s.withBucket(ref.Bucket, func(b *bucket.Bucket) error {
-		if err := s.charge(a, ref, uint64(segment.Length)); err != nil {
+		if err := s.charge(a, ref.ID(), max(uint64(segment.Length), fileCharge)); err != nil {
 			return err
 		}
 		if err := errors.Join(s.mark(ref), stream.Send(new(wire.BulkAnswer))); err != nil {

@@ -68,7 +68,7 @@ type Service struct {
 	ledger  ledger
 
 	rebuilding sync.Mutex // held through a rebuild
-	removing   sync.Mutex // held between a look at a fragment's age, and what depends on it
+	removing   sync.Mutex // held between a look at a fragment's file, and what depends on it
 }
 
 // Open returns a service, which works until ctx ends and which the caller must then run.
@@ -136,8 +136,8 @@ func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, requ
 	case *wire.BulkRequest_Survey:
 		return s.survey(kind.Survey)
 	case *wire.BulkRequest_Upload:
-		return new(wire.BulkAnswer), s.receive(stream, ref, bulk.Code(kind.Upload), func(more uint64) error {
-			return cmp.Or(s.admit(a, request), s.charge(a, ref, more))
+		return new(wire.BulkAnswer), s.receive(stream, ref, bulk.Code(kind.Upload), func(id bulk.ID, more uint64) error {
+			return cmp.Or(s.admit(a, request), s.charge(a, id, more))
 		})
 	case *wire.BulkRequest_Store:
 		return new(wire.BulkAnswer), s.store(stream, a, ref, kind.Store)
@@ -191,13 +191,13 @@ func (s *Service) admit(a asker, request *wire.BulkRequest) (err error) {
 }
 
 // entitled checks a ref, and the asker's right to it. Ciphertext is open to members, admins,
-// and whoever may see a small body of the name. Only its author makes a bulk, but an admin
+// and whoever may see a small body of the name. Only its author makes a bulk, but a restore
 // may bring one back.
 func (a asker) entitled(r *roster.Roster, ref bulk.Ref, anyOf roster.Rights, whole bool) error {
 	switch user := r.User(a.key); {
 	case ref.Check(whole) != nil || !names.Valid(ref.Name):
 		return errMalformed
-	case a.member, r.IsAdmin(a.key), r.IsRecovery(a.key):
+	case a.member, r.IsRecovery(a.key), r.IsAdmin(a.key) && anyOf != roster.Write:
 	case !user.May(anyOf, ref.Name, clock.Now().Wall), anyOf == roster.Write && string(ref.Author) != string(a.key[:]):
 		return user.Denial(anyOf&-anyOf, ref.Name)
 	}

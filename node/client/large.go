@@ -142,22 +142,6 @@ func (c *Client) Payload(ctx context.Context, record history.Record) (io.ReadClo
 	return &Reader{SectionReader: io.NewSectionReader(source, 0, ref.Length()), close: func() { stop(); _ = source.Close() }}, nil
 }
 
-// RestorePayload gives the nodes what [Client.Payload] returned, for the record that they have
-// or are about to get. It takes an admin or the author, and returns once a quorum has synced it.
-func (c *Client) RestorePayload(ctx context.Context, record history.Record, payload io.Reader) error {
-	ref, err := largeRef(record)
-	if err != nil {
-		return err
-	}
-	ctx, stop := within(ctx, c.closing)
-	defer stop()
-	if _, err := c.bulks().Upload(ctx, ref, payload); err != nil {
-		return err
-	}
-	_, err = c.bulks().Receipts(ctx, ref)
-	return err
-}
-
 func largeRef(record history.Record) (bulk.Ref, error) {
 	if record.GetBulk() == nil {
 		return bulk.Ref{}, fault.New(ErrInvalid, "version %d of %q is not large, so its body is all of it", record.GetVersion(), record.GetName())

@@ -197,4 +197,12 @@ func TestBucketHoldsOnlyCiphertextAndIsTrustedWithNothing(t *testing.T) {
 	s.ctl("start", "n1")
 	s.alice.ok("purge", "later", "--before", "2")
 	eventually(t, "the purged version has left the bucket", func() bool { return w.count() == len(stored) })
+
+	// A restore puts back what the bucket has lost, also through a survivor that has the record.
+	file := filepath.Join(t.TempDir(), "monday.backup")
+	s.admin.ok("backup", file, "--without-log")
+	check(t, w.s3.RemoveObject(t.Context(), "data", chunks, minio.RemoveObjectOptions{}))
+	s.destroy("n1", "n3")
+	s.admin.ok("restore", file, "--recovery", s.recoveryFile(), "--down-for", "1m", s.survivor("n2"), arg)
+	s.alice.holds("doc", second)
 }

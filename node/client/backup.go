@@ -178,7 +178,9 @@ func (s *backupStore) fetch(copier *handover.Copier, f *fetched) error {
 		if look > 2*looks {
 			return fmt.Errorf("the nodes disagree on the latest version of %q", f.Name)
 		} else if look >= looks {
-			f.Assume()
+			if f.Assume(); unreached(f.Head()) {
+				return fmt.Errorf("a node shows a version of %q with a fence from the future", f.Name)
+			}
 		}
 		if err := pause(s.ctx, retryEvery); err != nil {
 			return err

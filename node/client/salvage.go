@@ -152,7 +152,8 @@ func (v *salvage) sound(name string, c claim, claims []claim, base *wire.Mark, f
 		})
 	}
 	proven := backs(&wire.Evidence{Committed: h.Evidence.GetCommitted()})
-	if !proven && !backs(h.Evidence) {
+	// All fences go on from the highest head's, so one that only its author signed must be possible.
+	if !proven && (!backs(h.Evidence) || unreached(c.mark)) {
 		return false, nil
 	}
 	extends, err := v.walk(name, c.mark, base, max(floor, v.old.Expired(name, c.mark.Version)), func(backup.Version) error { return nil })
@@ -161,6 +162,9 @@ func (v *salvage) sound(name string, c claim, claims []claim, base *wire.Mark, f
 	}
 	return err == nil && (extends || proven), err
 }
+
+// unreached reports whether a fence is above the clock, which caps all that honest nodes grant.
+func unreached(mark *wire.Mark) bool { return mark.GetFence() > uint64(max(clock.Now().Wall, 0)) }
 
 var errBrokenChain = errors.New("no survivor has an intact copy")
 

@@ -187,8 +187,8 @@ func TestAllNodesAreDestroyedAndEveryByteComesBack(t *testing.T) {
 	s.admin.ok("backup", filepath.Join(dir, "tuesday.backup"))
 }
 
-// plant has a stopped node hold a deletion of a name, which a user signed and no quorum stored.
-func (s *swarm) plant(node, user, name string) {
+// plant has a stopped node hold a deletion of a name, which a user signed and no quorum stored. Its fence is ahead of the last.
+func (s *swarm) plant(node, user, name string, ahead uint64) {
 	t, h := s.t, home.At(s.Home(user))
 	key, err := h.Identity()
 	check(t, err)
@@ -199,7 +199,7 @@ func (s *swarm) plant(node, user, name string) {
 	var o wire.Object
 	encoded, err := db.Get([]byte("o" + name))
 	check(t, errors.Join(err, o.UnmarshalVT(encoded)))
-	record := history.Sign(r.Notary(), key, &wire.Hist{Name: name, Version: o.Head.Version + 1, Prev: o.Head.Hash, Fence: o.Head.Fence + 1})
+	record := history.Sign(r.Notary(), key, &wire.Hist{Name: name, Version: o.Head.Version + 1, Prev: o.Head.Hash, Fence: o.Head.Fence + ahead})
 	o.Head, o.Committed, o.Copy = record.Mark(), record.Mark(), &wire.Copy{Record: record.Signed}
 	o.Purge = &wire.Purge{Before: record.Version + 1, Swept: record.Version + 1}
 	copyKey := append(binary.BigEndian.AppendUint64([]byte("v"+name+"\x00"), record.Version), record.Hash[:]...)
@@ -210,7 +210,7 @@ func TestQuorumIsDestroyedAndTheSurvivorsKeepWhatIsNewer(t *testing.T) {
 	t.Parallel()
 	s := up(t)
 	file, large := filepath.Join(t.TempDir(), "monday.backup"), noise(4, 5<<20)
-	for _, name := range []string{"doc", "leaked", "target"} {
+	for _, name := range []string{"doc", "leaked", "target", "bait"} {
 		s.alice.put(name, "old")
 	}
 	s.admin.ok("grant", "carol", "read", "doc")
@@ -231,7 +231,8 @@ func TestQuorumIsDestroyedAndTheSurvivorsKeepWhatIsNewer(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(s.Home("admin"), "roster"), adminsRoster, 0o600))
 	running, fence := s.client("bob"), s.alice.fence("job")
 	s.ctl("kill", "n2")
-	s.plant("n2", "carol", "target")
+	s.plant("n2", "carol", "target", 1)
+	s.plant("n2", "alice", "bait", 1<<63) // she may write, and the fence would use up the numbers
 	s.ctl("start", "n2")
 	oldShare := readFile(t, s.Home("n1"), "node", "share.key")
 	holder := s.alice.hold("job", "--ttl", "8s")
@@ -269,6 +270,7 @@ func TestQuorumIsDestroyedAndTheSurvivorsKeepWhatIsNewer(t *testing.T) {
 	s.alice.holds("added", large)
 	s.alice.fails(66, "get", "leaked", "--version", "1").says("purged")
 	s.alice.gets("target", "old")
+	s.alice.gets("bait", "old")
 	s.carol.fails(77, "get", "doc")
 	if after := s.alice.fence("job"); after <= fence+1 {
 		t.Errorf("fence %d follows %d and the lost holder's", after, fence)

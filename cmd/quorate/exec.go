@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -22,7 +23,8 @@ func (a *app) exec() *cobra.Command {
 		Use: "exec [--env VAR=NAME]... [--env-prefix PREFIX] -- CMD...", Short: "Run a command with secrets in its environment",
 		Long: `Read the objects, and then become the command, with them in its environment.
 Signals reach it directly, and its exit code is the command's own. If an object
-cannot be read, the command does not run.`,
+cannot be read, the command does not run. If the identity has a passphrase, the
+command runs as a child instead, and its own quorate calls are not asked for it.`,
 		Example: "  quorate exec --env PGPASSWORD=prod/db-password -- psql\n  quorate exec --env-prefix prod/app/ -- ./server",
 	}
 	single := cmd.Flags().StringArray("env", nil, "set a variable to an object's content, as in `VAR=NAME`")
@@ -52,12 +54,34 @@ cannot be read, the command does not run.`,
 		if err != nil {
 			return err
 		}
-		if err = syscall.Exec(program, args, environment); errors.Is(err, syscall.E2BIG) {
+		if a.opened != nil {
+			err = a.runLending(args, variables)
+		} else {
+			err = &child.StartError{Program: args[0], Err: syscall.Exec(program, args, environment)}
+		}
+		if errors.Is(err, syscall.E2BIG) {
 			return cli.Usage("the values are over this system's limit for an environment; pass the large ones in files, with `quorate get -o`")
 		}
-		return &child.StartError{Program: args[0], Err: err}
+		return err
 	}
 	return cmd
+}
+
+// runLending runs the command as a child, since a loan of the identity ends with this process.
+func (a *app) runLending(args []string, variables values.Set) error {
+	added, err := variables.Environment(nil)
+	if err != nil {
+		return err
+	}
+	signals, stop := child.Notify()
+	defer stop()
+	endLoan, err := a.lendIdentity()
+	if err != nil {
+		return err
+	}
+	defer endLoan()
+	code, err := child.Command{Args: args, Env: added, Signals: signals}.Run()
+	return cmp.Or[error](err, cli.Exit(code))
 }
 
 func (a *app) variables(prefixes []string, names map[string]string) (values.Set, error) {

@@ -118,6 +118,8 @@ func (a *app) get() *cobra.Command {
 func streamOutput(path string, fill func(io.Writer) error) error {
 	if path == "-" || path == "/dev/stdout" {
 		return fill(os.Stdout)
+	} else if path == "/dev/stderr" { // which may lead to a plain file, and must not be replaced
+		return fill(os.Stderr)
 	}
 	// A device or a pipe is written to, and never replaced.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {

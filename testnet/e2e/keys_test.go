@@ -99,6 +99,7 @@ func TestIdentityIsProtectedByAPassphrase(t *testing.T) {
 	s.alice.fails(77, "get", "doc").says("QUORATE_PASSPHRASE_FILE")
 	types(130, "", []string{"\x03"}, "get", "doc")
 	types(0, "the secretthe secret", []string{"open sesame"}, "lock", "a", "--", "sh", "-c", "quorate get doc && quorate lock b -- quorate get doc")
+	types(7, "the secretthe secret", []string{"open sesame"}, "exec", "--env", "X=doc", "--", "sh", "-c", `printf %s "$X"; quorate get doc; exit 7`)
 
 	before, _ := knowing("\uFEFFopen sesame\r\n")
 	after, file := knowing("another")

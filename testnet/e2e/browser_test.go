@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -19,10 +18,7 @@ type tab struct {
 // browse starts a browser that can reach only loopback, or skips the test.
 func browse(t *testing.T) tab {
 	t.Helper()
-	path, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skipf("this test needs chromium on PATH: %v", err)
-	}
+	path := installed(t, "chromium")
 	// The default options turn background networking off, and the sandbox only for root.
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1200, 800), chromedp.WSURLReadTimeout(hung),

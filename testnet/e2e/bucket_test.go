@@ -47,11 +47,9 @@ func runSeaweed(t *testing.T) seaweed {
 		check(t, l.Close())
 	}
 	var log output
-	cmd := exec.CommandContext(t.Context(), "weed", args...)
+	cmd := exec.CommandContext(t.Context(), installed(t, "weed"), args...)
 	cmd.Dir, cmd.Stderr, cmd.Env = dir, &log, []string{"HOME=" + dir, "TMPDIR=" + dir}
-	if err := cmd.Start(); err != nil {
-		t.Fatalf("this test needs SeaweedFS, which conda-forge has: %v", err)
-	}
+	check(t, cmd.Start())
 	ifAbandoned(t, `kill -9 "$1"`, fmt.Sprint(cmd.Process.Pid))
 	t.Cleanup(func() {
 		if _ = cmd.Wait(); t.Failed() {

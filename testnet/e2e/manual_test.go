@@ -11,15 +11,22 @@ import (
 	"testing"
 )
 
-// using returns the actor with another program, from PATH, and skips the test if that is
-// missing. .ci/run installs them all.
-func (a actor) using(program string) actor {
-	a.t.Helper()
+// installed returns the path of a program, and skips the test if that is missing. .ci/run
+// installs them all, and fails without one.
+func installed(t *testing.T, program string) string {
+	t.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {
-		a.t.Skipf("this test needs %s on PATH: %v", program, err)
+		t.Skipf("this test needs %s on PATH: %v", program, err)
 	}
-	a.program, err = filepath.Rel(bin, path)
+	return path
+}
+
+// using returns the actor with another program.
+func (a actor) using(program string) actor {
+	a.t.Helper()
+	var err error
+	a.program, err = filepath.Rel(bin, installed(a.t, program))
 	check(a.t, err)
 	return a
 }

@@ -5,7 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/roster/rostertest"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
@@ -17,7 +20,8 @@ func (notebook) HowToForget() string                       { return "tear out th
 
 func TestHeadIsHeldAgainstWhatWasKnownBeforehand(t *testing.T) {
 	memory := notebook{"doc": {Version: 5, Hash: []byte("five"), Fence: 50}}
-	known, unknown := new(Caller).Recalling(memory, "doc").past, new(Caller).Recalling(memory, "other").past
+	c := &Caller{Checker: journal.NewChecker(rostertest.New(receipt.Ed25519{}, 4).Roster)}
+	known, unknown := c.Recalling(memory, "doc").past, c.Recalling(memory, "other").past
 	known.learn("doc", &wire.Mark{Version: 9})
 	known.learn("doc", &wire.Mark{Version: 4})
 	if got := memory["doc"].Version; got != 9 {

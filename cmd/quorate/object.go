@@ -116,9 +116,10 @@ func (a *app) get() *cobra.Command {
 
 // streamOutput has fill write to stdout, for a dash, or to a file that appears only if it succeeds.
 func streamOutput(path string, fill func(io.Writer) error) error {
-	if path == "-" || path == "/dev/stdout" {
+	switch path {
+	case "-", "/dev/stdout":
 		return fill(os.Stdout)
-	} else if path == "/dev/stderr" { // which may lead to a plain file, and must not be replaced
+	case "/dev/stderr": // which may lead to a plain file, and must not be replaced
 		return fill(os.Stderr)
 	}
 	// A device or a pipe is written to, and never replaced.

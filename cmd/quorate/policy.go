@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/quorate/quorate/cmd/internal/cli"
 	"github.com/quorate/quorate/node/client"
@@ -24,13 +25,26 @@ func (a *app) policy() *cobra.Command {
 			RunE: func(*cobra.Command, []string) error {
 				return a.withClient(func(ctx context.Context, c *client.Client) error {
 					text, err := c.Policy(ctx)
-					if err == nil {
-						_, err = os.Stdout.WriteString(text)
+					if err != nil {
+						return err
 					}
+					if term.IsTerminal(int(os.Stdout.Fd())) { // a file gets the exact text
+						text = printableLines(text)
+					}
+					_, err = os.Stdout.WriteString(text)
 					return err
 				})
 			},
 		})
+}
+
+// printableLines keeps the lines and indents of a text, and escapes the rest of what could act on a terminal.
+func printableLines(text string) string {
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\t", "    ").Replace(text), "\n")
+	for i, line := range lines {
+		lines[i] = cli.Printable(line)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func readPolicy(path string) (policy.Source, error) {

@@ -230,7 +230,7 @@ func (s *Service) read(stream *swarm.Stream, ref bulk.Ref, wanted *wire.BulkPart
 }
 
 func (s *Service) readLocal(ref bulk.Ref, part bulk.Part, code bulk.Code) (bulk.Piece, error) {
-	piece := bulk.Piece{Node: s.Self}
+	piece := bulk.Piece{Node: s.Self, Chunk: part.Index}
 	f, err := s.openFor(ref, part, code)
 	if err != nil {
 		return piece, err

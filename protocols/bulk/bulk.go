@@ -31,6 +31,7 @@ const (
 
 	idPurpose    receipt.Purpose = "bulk id"
 	chunkPurpose receipt.Purpose = "bulk chunk"
+	shardPurpose receipt.Purpose = "bulk shard"
 	pagePurpose  receipt.Purpose = "bulk page"
 	topPurpose   receipt.Purpose = "bulk top"
 )

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -70,7 +71,7 @@ func TestFragmentsHoldEveryPartAndShowRot(t *testing.T) {
 				}
 				data, _ := f.Read(Chunk(i))
 				page, _ = f.Read(Chunk(i).Parent())
-				pieces = append(pieces, Piece{n, f.Cover, data})
+				pieces = append(pieces, Piece{n, i, f.Cover, data})
 			}
 			chunk, _ := NewCoder(layout.Code).Join(pieces, ref.PartSize(Chunk(i)), Chunk(i).HashIn(page))
 			joined = append(joined, chunk...)
@@ -113,7 +114,7 @@ func TestHonestPiecesAreFoundAmongThoseOfLiars(t *testing.T) {
 			if i < members.F() && !bytes.Equal(runs[0], lying(n)[0]) {
 				runs, liars = lying(n), liars|quorum.Only(n)
 			}
-			pieces = append(pieces, Piece{n, members, slices.Concat(runs[0], runs[1])})
+			pieces = append(pieces, Piece{n, 0, members, slices.Concat(runs[0], runs[1])})
 		}
 		coder, hash := NewCoder(layout.Code), Chunk(0).Hash(chunk)
 		if got, wrong := coder.Join(pieces, len(chunk), hash); !bytes.Equal(got, chunk) || wrong != liars {
@@ -167,9 +168,22 @@ func TestLimitIsExact(t *testing.T) {
 }
 
 func TestInputThatIsCutShortIsNotTakenForWhole(t *testing.T) {
-	_, _, err := Cut(io.MultiReader(bytes.NewReader(noise(100)), iotest.ErrReader(io.ErrUnexpectedEOF)), func(Part, []byte) error { return nil })
-	if !errors.Is(err, io.ErrUnexpectedEOF) {
-		t.Errorf("got %v", err)
+	for _, failure := range []error{io.ErrUnexpectedEOF, fmt.Errorf("source: %w", io.EOF)} {
+		_, _, err := Cut(io.MultiReader(bytes.NewReader(noise(100)), iotest.ErrReader(failure)), func(Part, []byte) error { return nil })
+		if !errors.Is(err, failure) {
+			t.Errorf("got %v, want %v", err, failure)
+		}
+	}
+}
+
+func TestPieceInTheWrongPlaceShowsAsRot(t *testing.T) {
+	layout := Layouts(quorum.Of(0b1111))[0]
+	ref, files := spread(t, layout, noise(seal.PayloadSize(2*ChunkContent)))
+	from, size := layout.Locate(ref, Chunk(0))
+	to, _ := layout.Locate(ref, Chunk(1))
+	copy(files[1][to:], files[1][from:][:size])
+	if f, err := open(ref, files[1]); err != nil || f.Scrub(1) == nil {
+		t.Errorf("it went unseen, or the fragment does not open: %v", err)
 	}
 }
 

@@ -2,7 +2,7 @@ package bulk
 
 import (
 	"bytes"
-	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 
 	"github.com/klauspost/reedsolomon"
@@ -76,11 +76,17 @@ func (c Coder) split(chunk []byte, seats quorum.Set, spare []byte) [][]byte {
 // seat in Cover. Nobody signed the sums. They only tell which shards belong together.
 type Piece struct {
 	Node  quorum.Node
+	Chunk int
 	Cover quorum.Set
 	Data  []byte
 }
 
 func (p Piece) shard() []byte { return p.Data[:len(p.Data)-p.Cover.Len()*hashSize] }
+
+// shardSum covers the chunk's index, so that a piece in the wrong place shows as rot.
+func shardSum(chunk int, shard []byte) receipt.Hash {
+	return receipt.Digest(shardPurpose, binary.BigEndian.AppendUint64(nil, uint64(chunk)), shard)
+}
 
 // lists reports whether the piece has that sum for a seat.
 func (p Piece) lists(n quorum.Node, sum receipt.Hash) bool {
@@ -89,7 +95,7 @@ func (p Piece) lists(n quorum.Node, sum receipt.Hash) bool {
 }
 
 // Sound reports whether the shard agrees with its own sum, as it does unless it has rotted.
-func (p Piece) Sound() bool { return p.lists(p.Node, sha256.Sum256(p.shard())) }
+func (p Piece) Sound() bool { return p.lists(p.Node, shardSum(p.Chunk, p.shard())) }
 
 // Join rebuilds the chunk that has a size and a hash, or returns nil. The pieces must be
 // of different nodes, and each as long as [Layout.PieceSize] says. It also returns the
@@ -104,7 +110,7 @@ func (c Coder) Join(pieces []Piece, size int, hash receipt.Hash) (chunk []byte, 
 	var sums [quorum.MaxNodes]receipt.Hash
 	var seats quorum.Set
 	for _, p := range pieces {
-		sums[p.Node], seats = sha256.Sum256(p.shard()), seats|quorum.Only(p.Node)
+		sums[p.Node], seats = shardSum(p.Chunk, p.shard()), seats|quorum.Only(p.Node)
 	}
 	for _, guide := range pieces {
 		listed := slices.DeleteFunc(slices.Clone(pieces), func(p Piece) bool { return !guide.lists(p.Node, sums[p.Node]) })

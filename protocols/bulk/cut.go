@@ -1,7 +1,6 @@
 package bulk
 
 import (
-	"errors"
 	"io"
 
 	"github.com/quorate/quorate/crypto/seal"
@@ -35,7 +34,7 @@ func Cut(payload io.Reader, emit func(Part, []byte) error) (size uint64, root []
 	for index, last := 0, false; !last; index++ {
 		chunk := chunks.next(ChunkSize + maxPadding)
 		n, err := fill(payload, chunk[:ChunkSize])
-		if last = errors.Is(err, io.EOF); err != nil && !last {
+		if last = err == io.EOF; err != nil && !last { //nolint:errorlint // An error that wraps EOF is a failure.
 			return 0, nil, err
 		}
 		if length += int64(n); length > seal.PayloadSize(MaxSize) {

@@ -1,7 +1,6 @@
 package bulk
 
 import (
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -103,7 +102,7 @@ func (s *Splitter) Split(p Part, content []byte) func(quorum.Node) [2][]byte {
 	shards := s.coder.split(content, cover, s.spare.next(parity*s.layout.Code.shardSize(len(content))))
 	sums := make([]byte, 0, cover.Len()*hashSize)
 	for n := range cover.Nodes() {
-		sum := sha256.Sum256(shards[n])
+		sum := shardSum(p.Index, shards[n])
 		sums = append(sums, sum[:]...)
 	}
 	return func(n quorum.Node) [2][]byte { return [2][]byte{shards[n], sums} }
@@ -161,7 +160,7 @@ func (f Fragment) verified(p Part, parent []byte) ([]byte, error) {
 func (f Fragment) Scrub(self quorum.Node) error {
 	top, err := f.verified(Top, f.ref.Root)
 	for i := 0; i < f.ref.Chunks() && err == nil; i++ {
-		piece := Piece{Node: self, Cover: f.Cover}
+		piece := Piece{Node: self, Chunk: i, Cover: f.Cover}
 		if piece.Data, err = f.Read(Chunk(i)); err == nil && !piece.Sound() {
 			err = errFragment
 		}

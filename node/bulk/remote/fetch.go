@@ -141,7 +141,7 @@ func (r *Reader) read(ctx context.Context, n quorum.Node, part bulk.Part, code b
 		return arrival{bulk.Piece{Node: n}, err}
 	}
 	defer c.close()
-	piece, size := bulk.Piece{Node: n, Cover: quorum.Set(answer.Cover)}, r.ref.PartSize(part)
+	piece, size := bulk.Piece{Node: n, Chunk: part.Index, Cover: quorum.Set(answer.Cover)}, r.ref.PartSize(part)
 	if code != 0 {
 		size = bulk.Layout{Code: code, Cover: piece.Cover}.PieceSize(size)
 	}

@@ -232,6 +232,10 @@ func (ns *Nodes) unstored(ctx context.Context, ref bulk.Ref, failed *Failures) e
 		"no quorum: too few nodes took the content of %q (%s); nothing was written, so see `quorate status` and repeat it", ref.Name, failed.Explain(ns.Roster())))
 }
 
+// receiptMargin is the life that a receipt must have left. It is more than the write asks
+// for, so that one node's old receipt cannot take the place of another's fresh one.
+const receiptMargin = bulk.ReceiptLife * 3 / 4
+
 // Receipts returns fresh ones, which show that a quorum of the present members has a bulk.
 func (ns *Nodes) Receipts(ctx context.Context, ref bulk.Ref) ([]*wire.Signed, error) {
 	for {
@@ -241,7 +245,7 @@ func (ns *Nodes) Receipts(ctx context.Context, ref bulk.Ref) ([]*wire.Signed, er
 		failed := ns.Poll(ctx, r.Quorums().All(), &wire.BulkRequest{Ref: ref.BulkRef, Kind: &wire.BulkRequest_Vouch{}}, func(_ quorum.Node, a *wire.BulkAnswer) bool {
 			if !enough && a.Receipt != nil {
 				receipts = append(receipts, a.Receipt)
-				enough = len(receipts) >= r.Quorums().Old.Q() && ref.Vouched(r, receipts, clock.Now().Wall)
+				enough = len(receipts) >= r.Quorums().Old.Q() && ref.Vouched(r, receipts, clock.Now().Wall+receiptMargin.Microseconds())
 			}
 			return enough
 		})

@@ -106,7 +106,7 @@ func (n *internet) machine() *host {
 	n.t.Helper()
 	h := boot(n.t, "nsenter", "--target", n.core.pid, "--user", "--preserve-credentials", "unshare")
 	check(n.t, os.Symlink(filepath.Join(bin, "quorate"), filepath.Join(h.home, "quorate")))
-	check(n.t, os.WriteFile(filepath.Join(h.home, "quorate.service"), readFile(n.t, "../../deploy/quorate.service"), 0o600))
+	check(n.t, os.WriteFile(filepath.Join(h.home, "quorate.service"), readFile(n.t, "../../docs/quorate.service"), 0o600))
 	h.sh(`for dir in /etc /var/lib /usr/local/bin; do mount -t tmpfs disk $dir; done
 		mkdir -p /etc/systemd/system
 		echo "hosts: files" >/etc/nsswitch.conf

@@ -21,7 +21,7 @@ func Do(ctx context.Context, c *client.Client, r Request) (client.Object, error)
 	e, ok := inherited.find(holderOf(c), r.Name)
 	switch {
 	case !ok:
-		return r.apply(ctx, unheld{c, r.Name})
+		return r.apply(ctx, client.Unheld{Client: c, Name: r.Name})
 	case r.Op == Get:
 		r.Op = Locate
 		o, err := e.do(ctx, r)
@@ -39,21 +39,3 @@ func Do(ctx context.Context, c *client.Client, r Request) (client.Object, error)
 }
 
 func holderOf(c *client.Client) Holder { return Holder{User: c.ID(), Swarm: c.Swarm()} }
-
-// unheld is a name whose every operation takes its own lock.
-type unheld struct {
-	client *client.Client
-	name   string
-}
-
-func (u unheld) Get(ctx context.Context, options ...client.ReadOption) (client.Object, error) {
-	return u.client.Get(ctx, u.name, options...)
-}
-
-func (u unheld) Put(ctx context.Context, data []byte, options ...client.WriteOption) (uint64, error) {
-	return u.client.Put(ctx, u.name, data, options...)
-}
-
-func (u unheld) Remove(ctx context.Context, options ...client.WriteOption) (uint64, error) {
-	return u.client.Remove(ctx, u.name, options...)
-}

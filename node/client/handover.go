@@ -149,41 +149,12 @@ func (c *Client) settle(ctx context.Context, name string) {
 
 // reshare carries the dealings to the new members, and leaves out each dealer that lies.
 func (c *Client) reshare(ctx context.Context, r *roster.Roster, offers []*wire.Signed) (*wire.Handover, error) {
-	transcript := reshare.NewTranscript(r, offers)
-	var lies []error
-	expose := func(lie *reshare.Lie) {
-		lies = append(lies, lie)
+	ask := func(to quorum.Set, enough int, request *wire.StepRequest) (map[quorum.Node]*wire.StepAnswer, error) {
+		return c.steps(ctx, r, to, enough, request)
+	}
+	return reshare.Carry(r, offers, ask, func(lie *reshare.Lie) {
 		c.options.warn("%v; it was left out of the resharing, and should be replaced", lie)
-	}
-	old, unasked := r.Quorums().Old, r.Quorums().Old
-	for {
-		var err error
-		// Those that were slow at first get all their time, if they are needed after all.
-		for enough := old.Q(); transcript.Dealings() == nil; enough = 0 {
-			var answers map[quorum.Node]*wire.StepAnswer
-			answers, err = c.steps(ctx, r, unasked, enough, &wire.StepRequest{Offers: offers})
-			for n := range unasked.Nodes() {
-				if answers[n] == nil {
-					continue
-				}
-				unasked &^= quorum.Only(n)
-				if lie := transcript.Add(n, answers[n].Dealing); lie != nil {
-					expose(lie)
-				}
-			}
-			if enough == 0 && transcript.Dealings() == nil {
-				return nil, fault.New(ErrNoQuorum, "it takes sound dealings from %d of the old members: %w", old.Q(), errors.Join(append(lies, err)...))
-			}
-		}
-		answers, err := c.steps(ctx, r, r.Quorums().New, 0, &wire.StepRequest{Dealings: transcript.Dealings()})
-		change, found, heardErr := transcript.Hear(answers)
-		for _, lie := range found {
-			expose(lie)
-		}
-		if len(found) == 0 {
-			return change, cmp.Or(err, heardErr)
-		}
-	}
+	})
 }
 
 // seeOff waits until the owners have regrouped, and the leavers that still answer have

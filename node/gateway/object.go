@@ -20,28 +20,10 @@ type object interface {
 	Remove(context.Context, ...client.WriteOption) (uint64, error)
 }
 
-// unheld is an object each of whose operations takes a lock of its own.
-type unheld struct {
-	client *client.Client
-	name   string
-}
-
-func (u unheld) Get(ctx context.Context, options ...client.ReadOption) (client.Object, error) {
-	return u.client.Get(ctx, u.name, options...)
-}
-
-func (u unheld) Put(ctx context.Context, data []byte, options ...client.WriteOption) (uint64, error) {
-	return u.client.Put(ctx, u.name, data, options...)
-}
-
-func (u unheld) Remove(ctx context.Context, options ...client.WriteOption) (uint64, error) {
-	return u.client.Remove(ctx, u.name, options...)
-}
-
 // object returns what a request is about, under the hold that it names if it does.
 func (g *Gateway) object(r *http.Request) (object, error) {
 	if r.Header.Values(holdHeader) == nil {
-		return unheld{g.config.Client, r.PathValue("name")}, nil
+		return client.Unheld{Client: g.config.Client, Name: r.PathValue("name")}, nil
 	}
 	return g.leases.find(r)
 }

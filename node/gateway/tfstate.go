@@ -70,7 +70,7 @@ func (g *Gateway) serveState(w http.ResponseWriter, r *http.Request) error {
 	state := tfstate.State{Client: g.config.Client, Name: name, Wait: cmp.Or(g.config.Timeout, stateWait)}
 	switch r.Method {
 	case http.MethodGet, http.MethodHead:
-		if err = g.send(w, r, unheld{state.Client, name}, state.Wait); errors.Is(err, client.ErrNotFound) {
+		if err = g.send(w, r, client.Unheld{Client: state.Client, Name: name}, state.Wait); errors.Is(err, client.ErrNotFound) {
 			Fail(w, err) // how every state begins, and so worth no notice
 			return nil
 		}

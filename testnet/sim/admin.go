@@ -119,38 +119,18 @@ func (w *world) offers(t *task, disputed map[string]time.Duration) (offers []*wi
 
 // reshare returns the change that ends a resharing, or nil if nodes fell short.
 func (w *world) reshare(t *task, offers []*wire.Signed) *wire.Handover {
-	r := w.Roster
-	transcript, unasked := reshare.NewTranscript(r, offers), r.Quorums().Old
+	ask := func(to quorum.Set, enough int, request *wire.StepRequest) (map[quorum.Node]*wire.StepAnswer, error) {
+		return w.steps(t, to, enough, request), nil
+	}
 	expose := func(lie *reshare.Lie) {
 		w.counts["false dealer named"]++
 		if w.log("the admin leaves %s out of the resharing", w.nodes[lie.Dealer].name); w.nodes[lie.Dealer].liar == nil {
 			w.violate("G9", "the admin is told that the honest %v", lie)
 		}
 	}
-	for {
-		for enough := r.Quorums().Old.Q(); transcript.Dealings() == nil; enough = 0 {
-			answers := w.steps(t, unasked, enough, &wire.StepRequest{Offers: offers})
-			for n := range unasked.Nodes() {
-				if answers[n] == nil {
-					continue
-				}
-				unasked &^= quorum.Only(n)
-				if lie := transcript.Add(n, answers[n].Dealing); lie != nil {
-					expose(lie)
-				}
-			}
-			if enough == 0 && transcript.Dealings() == nil {
-				return nil
-			}
-		}
-		change, lies, err := transcript.Hear(w.steps(t, r.Quorums().New, 0, &wire.StepRequest{Dealings: transcript.Dealings()}))
-		if err != nil {
-			return nil
-		} else if len(lies) == 0 {
-			return change
-		}
-		for _, lie := range lies {
-			expose(lie)
-		}
+	change, err := reshare.Carry(w.Roster, offers, ask, expose)
+	if err != nil {
+		return nil
 	}
+	return change
 }

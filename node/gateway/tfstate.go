@@ -19,7 +19,8 @@ import (
 
 const (
 	// lockWait is short, because OpenTofu cannot cancel a LOCK, and repeats it by itself.
-	lockWait = 5 * time.Second
+	// But it outlasts the hold of a gateway that died during a step, or before its release was sent.
+	lockWait = client.DefaultLease + 5*time.Second
 	// stateWait outlasts the longest lease of a holder that has vanished.
 	stateWait = 75 * time.Second
 )

@@ -121,7 +121,7 @@ func (c *Core) walk(p *lock.Party, w *wire.Walk) {
 func (c *Core) list(p *lock.Party, l *wire.List) {
 	extra := &wire.Extra{}
 	c.Disk.Objects(p.Name, max(string(l.After), names.PastMarkers), func(name string, o *wire.Object) bool {
-		extra.Listing = append(extra.Listing, &wire.Listed{Name: name, Head: o.Head, Record: o.GetCopy().GetRecord()})
+		extra.Listing = append(extra.Listing, &wire.Listed{Name: name, Head: o.Head, Record: o.GetCopy().GetRecord(), Committed: o.Committed.SameVersion(o.Head)})
 		return len(extra.Listing) < Page
 	})
 	c.answer(served(p), extra)

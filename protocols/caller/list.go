@@ -81,7 +81,7 @@ func (l *lister) folder(prefix string) (err error) {
 		name: (*wire.Listed).GetName, key: (*wire.Listed).GetName,
 	}
 	listErr := heads.each(l.call, func(name string, entries listing.Row[*wire.Listed], quorums quorum.System) bool {
-		if v := agreedIn(entries, name, quorums); v != nil {
+		if v := l.decided(entries, name, quorums); v != nil {
 			l.emit(v)
 		} else {
 			err = l.single(name)
@@ -91,17 +91,33 @@ func (l *lister) folder(prefix string) (err error) {
 	return cmp.Or(err, listErr)
 }
 
-// agreedIn returns the version of a name, if a quorum lists one head or none.
-func agreedIn(entries listing.Row[*wire.Listed], name string, quorums quorum.System) *version {
-	for _, l := range entries {
-		v := &version{mark: l.Entry.GetHead()}
-		agreeing := entries.Nodes(func(other *wire.Listed) bool { return other.GetHead().Same(v.mark) })
+// decided returns the version of a name, unless the nodes must be asked about it.
+func (l *lister) decided(entries listing.Row[*wire.Listed], name string, quorums quorum.System) *version {
+	for _, e := range entries {
+		v := &version{mark: e.Entry.GetHead()}
 		for _, other := range entries {
 			v.takeRecord(name, other.Entry.GetRecord())
 		}
-		if quorums.IsQuorum(agreeing) && v.described() {
+		agreeing := entries.Nodes(func(other *wire.Listed) bool { return other.GetHead().Same(v.mark) })
+		if v.described() && (quorums.IsQuorum(agreeing) || l.latest(entries, name, quorums, v.mark)) {
 			return v
 		}
 	}
 	return nil
+}
+
+// latest reports whether an honest node knows a version to be committed, and every later head
+// is made up. An honest node of each quorum has what was committed since, and its record.
+func (l *lister) latest(entries listing.Row[*wire.Listed], name string, quorums quorum.System, mark *wire.Mark) bool {
+	certified := entries.Nodes(func(e *wire.Listed) bool { return e.GetCommitted() && e.Head.SameVersion(mark) })
+	if mark.GetVersion() > 0 && !quorums.HasHonest(certified) {
+		return false
+	}
+	return entries.Nodes(func(e *wire.Listed) bool {
+		if e.GetHead().GetVersion() <= mark.GetVersion() {
+			return false
+		}
+		record, err := history.ParseAt(name, e.Head, e.Record)
+		return err == nil && record.Authentic(l.port.Roster().Notary())
+	}) == 0
 }

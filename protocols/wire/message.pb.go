@@ -2233,6 +2233,7 @@ type Listed struct {
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Head          *Mark                  `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
 	Record        *Signed                `protobuf:"bytes,3,opt,name=record,proto3" json:"record,omitempty"`
+	Committed     bool                   `protobuf:"varint,4,opt,name=committed,proto3" json:"committed,omitempty"` // the node has a commit certificate for that version
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2286,6 +2287,13 @@ func (x *Listed) GetRecord() *Signed {
 		return x.Record
 	}
 	return nil
+}
+
+func (x *Listed) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
 }
 
 // Queued is an open request, as one node sees it.
@@ -2692,11 +2700,12 @@ const file_message_proto_rawDesc = "" +
 	"\x05grant\x18\v \x01(\x04R\x05grant\x12(\n" +
 	"\x05queue\x18\f \x03(\v2\x12.quorate.v1.QueuedR\x05queue\x127\n" +
 	"\rbulk_receipts\x18\r \x03(\v2\x12.quorate.v1.SignedR\fbulkReceipts\x12'\n" +
-	"\x05purge\x18\x0f \x01(\v2\x11.quorate.v1.PurgeR\x05purge\"n\n" +
+	"\x05purge\x18\x0f \x01(\v2\x11.quorate.v1.PurgeR\x05purge\"\x8c\x01\n" +
 	"\x06Listed\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04head\x18\x02 \x01(\v2\x10.quorate.v1.MarkR\x04head\x12*\n" +
-	"\x06record\x18\x03 \x01(\v2\x12.quorate.v1.SignedR\x06record\"\xf2\x01\n" +
+	"\x06record\x18\x03 \x01(\v2\x12.quorate.v1.SignedR\x06record\x12\x1c\n" +
+	"\tcommitted\x18\x04 \x01(\bR\tcommitted\"\xf2\x01\n" +
 	"\x06Queued\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\arequest\x18\x02 \x01(\v2\x15.quorate.v1.RequestIDR\arequest\x12\x12\n" +

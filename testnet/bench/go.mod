@@ -145,4 +145,7 @@ require (
 
 replace github.com/quorate/quorate => ../..
 
-tool github.com/quorate/quorate/cmd/quorate
+tool (
+	github.com/quorate/quorate/cmd/quorate
+	github.com/quorate/quorate/cmd/quorate-testnet
+)

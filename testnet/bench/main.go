@@ -24,7 +24,7 @@ import (
 
 var (
 	parent   = flag.String("dir", os.TempDir(), "folder on a real disk, in which the swarm keeps its data")
-	binaries = flag.String("bin", "", "folder with quorate (default: build it)")
+	binaries = flag.String("bin", "", "folder with quorate and quorate-testnet (default: build them)")
 	peers    = flag.String("peers", "", "`SCRIPT` that measures the peers, run as SCRIPT etcd|vault WORKLOAD...")
 	trials   = flag.Int("trials", 3, "trials of each workload")
 	duration = flag.Duration("duration", 4*time.Second, "length of a trial")
@@ -71,7 +71,7 @@ func run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	if *binaries == "" {
 		*binaries = dir
-		build := exec.CommandContext(ctx, "go", "build", "-o", dir, "github.com/quorate/quorate/cmd/quorate")
+		build := exec.CommandContext(ctx, "go", "build", "-o", dir, "github.com/quorate/quorate/cmd/quorate", "github.com/quorate/quorate/cmd/quorate-testnet")
 		if out, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("build quorate: %w\n%s", err, out)
 		}
@@ -88,7 +88,7 @@ func run(ctx context.Context) (err error) {
 			if err := down(); err != nil {
 				return err
 			}
-			if net, down, err = on.up(ctx, testnet.Net{Dir: filepath.Join(dir, fmt.Sprint("swarm", i)), Quorate: filepath.Join(*binaries, "quorate")}); err != nil {
+			if net, down, err = on.up(ctx, testnet.Net{Dir: filepath.Join(dir, fmt.Sprint("swarm", i)), Quorate: filepath.Join(*binaries, "quorate"), Cheater: filepath.Join(*binaries, "quorate-testnet")}); err != nil {
 				return err
 			}
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,8 @@ import (
 )
 
 // among times the first read of each of a thousand objects, in a swarm of its own that has
-// count in all and has just started. It also logs how long a restart and a listing take.
+// count in all and has just started. It also logs how long a restart and a listing take,
+// and checks every listed name, also beside a node that hides some and invents others.
 func among(count int) func(context.Context, *session) ([]float64, error) {
 	return func(ctx context.Context, s *session) (figures []float64, err error) {
 		for i := range names {
@@ -63,7 +65,15 @@ func among(count int) func(context.Context, *session) ([]float64, error) {
 			slices.Sort(latencies)
 			figures = append(figures, latencies[len(latencies)/2].Seconds()*1000)
 		}
-		return figures, s.timeListing(ctx, count)
+		if err := s.timeListing(ctx, count, "all nodes honest"); err != nil {
+			return nil, err
+		}
+		// With another node down, every quorum has the liar in it.
+		if err := s.net.Up(ctx, testnet.Shape{Cheats: map[string]string{"n2": "false-list"}}); err != nil {
+			return nil, err
+		}
+		err = errors.Join(s.net.Kill(ctx, "n4"), s.timeListing(ctx, count, "one node lying and one down"))
+		return figures, errors.Join(err, s.net.Up(ctx, testnet.Shape{Cheats: map[string]string{"n2": "none"}}))
 	}
 }
 
@@ -99,7 +109,7 @@ func (s *session) plant(each int) (err error) {
 			var ops []store.Op
 			for i := range each {
 				record := history.Sign(r.Notary(), key, &wire.Hist{
-					Name: fmt.Sprintf("%s%04d", folder, i), Version: 1, Fence: 1, Body: digest, Capsule: digest, Size: uint64(*size), Epoch: uint64(r.Epoch()), Time: time.Now().UnixMicro(),
+					Name: planted(folder, i), Version: 1, Fence: 1, Body: digest, Capsule: digest, Size: uint64(*size), Epoch: uint64(r.Epoch()), Time: time.Now().UnixMicro(),
 				})
 				o, _ := history.Learn(history.Adopt(nil, record.Mark(), &wire.Copy{Record: record.Signed}, nil), record.Mark(), history.Certify(record.Mark(), nil))
 				ops = append(ops, access.ObjectOp(record.Name, o))
@@ -113,7 +123,17 @@ func (s *session) plant(each int) (err error) {
 	return writers.Wait()
 }
 
-func (s *session) timeListing(ctx context.Context, want int) error {
+func planted(folder string, i int) string { return fmt.Sprintf("%s%04d", folder, i) }
+
+func (s *session) timeListing(ctx context.Context, count int, when string) error {
+	var want []string
+	for i := range names {
+		want = append(want, s.name(i))
+		for j := range count/names - 1 {
+			want = append(want, planted(s.name(i)+"/", j))
+		}
+	}
+	slices.Sort(want)
 	ls := exec.CommandContext(ctx, s.net.Quorate, "ls", "--home", s.net.Home("alice"))
 	out, err := ls.StdoutPipe()
 	start := time.Now()
@@ -123,15 +143,13 @@ func (s *session) timeListing(ctx context.Context, want int) error {
 		return err
 	}
 	var first time.Duration
-	count := 0
-	for lines := bufio.NewScanner(out); lines.Scan(); count++ {
-		if count == 0 {
-			first = time.Since(start)
-		}
+	var got []string
+	for lines := bufio.NewScanner(out); lines.Scan(); got = append(got, lines.Text()) {
+		first = cmp.Or(first, time.Since(start))
 	}
-	if err := ls.Wait(); err != nil || count != want {
-		return errors.Join(err, fmt.Errorf("ls printed %d names of %d", count, want))
+	if err := ls.Wait(); err != nil || !slices.Equal(got, want) {
+		return errors.Join(err, fmt.Errorf("with %s, ls printed %d names that are not the %d stored", when, len(got), count))
 	}
-	log.Printf("%s: ls prints its first name after %v and its last after %v", s.prefix, first.Round(time.Millisecond), time.Since(start).Round(time.Millisecond))
+	log.Printf("%s: with %s, ls prints its first name after %v and its last after %v", s.prefix, when, first.Round(time.Millisecond), time.Since(start).Round(time.Millisecond))
 	return nil
 }

@@ -131,10 +131,10 @@ func streamOutput(path string, fill func(io.Writer) error) error {
 		return errors.Join(fill(f), f.Close())
 	}
 	var fillErr error
-	err := home.WriteFileWith(filepath.Clean(path), func(f *os.File) error {
-		fillErr = fill(f)
+	err := home.WriteFileWith(filepath.Clean(path), home.Streaming(func(w io.Writer) error {
+		fillErr = fill(w)
 		return fillErr
-	})
+	}))
 	if err != nil && fillErr == nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}

@@ -26,13 +26,9 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-const (
-	// reserve is the room that fragments leave on the disk. It is more than the store's, so
-	// that a large object is refused while locks and small ones go on.
-	reserve = 256 << 20
-	// syncEvery keeps the disk writing while a fragment arrives.
-	syncEvery = 32 << 20
-)
+// reserve is the room that fragments leave on the disk. It is more than the store's, so
+// that a large object is refused while locks and small ones go on.
+const reserve = 256 << 20
 
 type buffer [256 << 10]byte
 
@@ -150,28 +146,17 @@ func (s *Service) removeFragments(id bulk.ID) error {
 
 // filling is a fragment's file while it is written.
 type filling struct {
-	file     *os.File
-	free     func() (uint64, error)
-	unsynced int
-	synced   chan error // holds the result of the last sync, once that has ended
+	file io.Writer
+	free func() (uint64, error)
 }
 
 func (s *Service) filling(write func(io.Writer) error) func(*os.File) error {
-	return func(file *os.File) error {
-		f := &filling{file: file, free: s.Store.Free, synced: make(chan error, 1)}
-		f.synced <- nil
-		return cmp.Or(write(f), <-f.synced)
-	}
+	return home.Streaming(func(file io.Writer) error { return write(&filling{file, s.Store.Free}) })
 }
 
 func (f *filling) Write(p []byte) (int, error) {
 	if free, err := f.free(); err != nil || free < reserve+uint64(len(p)) {
 		return 0, cmp.Or(err, fmt.Errorf("its disk is full: %d MiB are free, and large objects leave %d MiB", free>>20, reserve>>20))
-	}
-	if f.unsynced += len(p); f.unsynced >= syncEvery && len(f.synced) > 0 {
-		f.unsynced = 0
-		earlier := <-f.synced
-		go func() { f.synced <- cmp.Or(earlier, f.file.Sync()) }()
 	}
 	return f.file.Write(p)
 }

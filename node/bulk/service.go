@@ -12,12 +12,14 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/bulk/bucket"
 	"github.com/quorate/quorate/node/bulk/remote"
 	"github.com/quorate/quorate/node/clock"
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
@@ -37,6 +39,8 @@ const (
 	rosterPatience = 2 * time.Second
 	// maxDoubts is how many fragments may wait to be checked. Further hints are dropped.
 	maxDoubts = 64
+	// wayGiven is how long a rebuild waits for each part, while users are reading.
+	wayGiven = 500 * time.Millisecond
 )
 
 // Config is what a service needs.
@@ -66,6 +70,7 @@ type Service struct {
 	passing chan struct{} // holds a token for each part of a bucket that is in memory
 	keys    keys
 	ledger  ledger
+	busy    atomic.Int64 // until when users count as reading, on the monotonic clock
 
 	rebuilding sync.Mutex // held through a rebuild
 	removing   sync.Mutex // held between a look at a fragment's file, and what depends on it
@@ -146,6 +151,7 @@ func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, requ
 	case *wire.BulkRequest_Borrow:
 		return s.lendKey(kind.Borrow)
 	case *wire.BulkRequest_Read:
+		s.giveWay(a)
 		return nil, s.read(stream, ref, kind.Read)
 	case *wire.BulkRequest_Vouch:
 		return s.vouch(r, ref)
@@ -206,6 +212,15 @@ func (a asker) entitled(r *roster.Roster, ref bulk.Ref, anyOf roster.Rights, who
 
 func partOf(p *wire.BulkPart) bulk.Part {
 	return bulk.Part{Kind: p.GetKind(), Index: int(p.GetIndex())}
+}
+
+// giveWay slows another node's rebuild while users read, and never stops it.
+func (s *Service) giveWay(a asker) {
+	if now := clock.Now().Mono; !a.member {
+		s.busy.Store(int64(now + wayGiven))
+	} else if int64(now) < s.busy.Load() {
+		wake.Sleep(s.ctx, wayGiven)
+	}
 }
 
 // read sends an answer and then a part. A fragment is left to its reader to verify.

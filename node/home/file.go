@@ -1,7 +1,9 @@
 package home
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -29,6 +31,32 @@ func CreateFileWith(path string, fill func(*os.File) error) error {
 		}
 		return os.Link(f.Name(), path)
 	})
+}
+
+// Streaming adapts a fill that only writes, and may write much. The disk then works while the
+// content arrives, and the last sync is short.
+func Streaming(fill func(io.Writer) error) func(*os.File) error {
+	return func(file *os.File) error {
+		s := &streaming{file: file, synced: make(chan error, 1)}
+		s.synced <- nil
+		return cmp.Or(fill(s), <-s.synced)
+	}
+}
+
+type streaming struct {
+	file     *os.File
+	unsynced int
+	synced   chan error // holds the result of the last sync, once that has ended
+}
+
+func (s *streaming) Write(p []byte) (int, error) {
+	const syncEvery = 32 << 20
+	if s.unsynced += len(p); s.unsynced >= syncEvery && len(s.synced) > 0 {
+		s.unsynced = 0
+		earlier := <-s.synced
+		go func() { s.synced <- cmp.Or(earlier, s.file.Sync()) }()
+	}
+	return s.file.Write(p)
 }
 
 func writing(data []byte) func(*os.File) error {

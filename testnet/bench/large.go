@@ -19,7 +19,7 @@ import (
 
 // roundTrip puts a file and gets it into another, as whole processes, and gives the rate of
 // the two together. It logs their own rates, the memory and the disk. With kill, a node is
-// killed a second into each. Otherwise age does the same to a synced file, for comparison.
+// killed a second into each. Age does the same to a synced file, for comparison.
 func roundTrip(size int64, kill bool) func(context.Context, *session) ([]float64, error) {
 	return func(ctx context.Context, s *session) (figures []float64, err error) {
 		in, out := filepath.Join(s.net.Dir, "large.in"), filepath.Join(s.net.Dir, "large.out")
@@ -27,14 +27,12 @@ func roundTrip(size int64, kill bool) func(context.Context, *session) ([]float64
 		if err := stamp(in, size); err != nil {
 			return nil, err
 		}
-		if !kill {
+		for range *trials {
 			sealing, opening, err := plainAge(in, out)
 			if err != nil {
 				return nil, err
 			}
 			log.Printf("%s: age encrypts at %.0f MB/s, and decrypts at %.0f", s.prefix, rate(sealing), rate(opening))
-		}
-		for range *trials {
 			before := s.fragmentBytes()
 			put, putPeak, err := s.transfer(ctx, kill, "n1", "put", s.prefix, in)
 			if err != nil {

@@ -188,6 +188,13 @@ func TestStateBackend(t *testing.T) {
 		g.answers(404, "GET"+state, "")
 	})
 
+	t.Run("a lock outwaits the lease of a process that died", func(t *testing.T) {
+		p := s.bob.in(t).start("lock", "dead.tflock", "--", "sh", "-c", "echo in; exec sleep 60")
+		p.await(&p.stdout, "in")
+		p.signal(syscall.SIGKILL)
+		s.gateway(t, "alice").answers(200, "LOCK /tfstate/dead", lockInfo("one"))
+	})
+
 	t.Run("a holder's text cannot drive a terminal", func(t *testing.T) {
 		g := s.gateway(t, "alice")
 		g.answers(200, "LOCK /tfstate/text", `{"ID": "one", "Info": "a\u001b[2Jb"}`)

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -69,4 +70,38 @@ func TestKeyDoesNotPrint(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Nodes that judged one signature differently would disagree on what was signed.
+func FuzzSchemeAgreesWithTheStandardLibrary(f *testing.F) {
+	key, body := NewKey([32]byte{1}), []byte("body")
+	public, signature := key.Public(), ed25519.Sign(key.Private(), body)
+	f.Add(public[:], body, signature)
+	for bit := range 8 * len(signature) {
+		flipped := bytes.Clone(signature)
+		flipped[bit/8] ^= 1 << (bit % 8)
+		f.Add(public[:], body, flipped)
+	}
+	// Points of small order, and other spellings of them, are where implementations differ.
+	zeros, ones := make([]byte, 30), bytes.Repeat([]byte{0xff}, 30)
+	var odd [][]byte
+	for _, top := range []byte{0, 0x80} {
+		odd = append(odd, slices.Concat([]byte{0}, zeros, []byte{top}), slices.Concat([]byte{1}, zeros, []byte{top}))
+		for _, low := range []byte{0xec, 0xed, 0xee} {
+			odd = append(odd, slices.Concat([]byte{low}, ones, []byte{0x7f | top}))
+		}
+	}
+	for _, a := range odd {
+		for _, r := range odd {
+			f.Add(a, body, slices.Concat(r, make([]byte, 32)))
+		}
+	}
+	f.Fuzz(func(t *testing.T, public, body, signature []byte) {
+		if !bytes.Equal(Ed25519{}.Sign(key, body), ed25519.Sign(key.Private(), body)) {
+			t.Error("the signatures differ")
+		}
+		if parsed, ok := ParsePublicKey(public); ok && (Ed25519{}).Verify(parsed, body, signature) != ed25519.Verify(public, body, signature) {
+			t.Error("one accepts what the other refuses")
+		}
+	})
 }

@@ -51,14 +51,14 @@ func (k *PublicKey) Encapsulate(rand io.Reader, label, secret []byte) (*Capsule,
 	if err != nil {
 		return nil, err
 	}
-	ephemeral := newPoint().ScalarBaseMult(r)
-	twin := newPoint().ScalarMult(r, secondGenerator)
-	shared := newPoint().ScalarMult(r, k.commitments[0])
+	ephemeral := baseMult(r)
+	twin := secondGenerator.times(r)
+	shared := k.swarm.times(r)
 
 	c := &Capsule{encoded: make([]byte, labelAt+len(label))}
 	c.encoded[0] = capsuleVersion
-	copy(c.encoded[ephemeralAt:], ephemeral.Bytes())
-	copy(c.encoded[twinAt:], twin.Bytes())
+	copy(c.encoded[ephemeralAt:], encodePoint(ephemeral))
+	copy(c.encoded[twinAt:], encodePoint(twin))
 	copy(c.encoded[labelAt:], label)
 	copy(c.encoded[wrappedAt:], wrap(k.wrappingKey(c, shared), secret))
 	proof, err := k.capsuleClaim(c, ephemeral, twin).prove(rand, r)

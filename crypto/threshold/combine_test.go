@@ -43,7 +43,7 @@ func TestAnyQSharesOpenAndFewerDoNot(t *testing.T) {
 			t.Fatal("want q shares to open, and q-1 not to")
 		}
 		guess := hashToScalar("guess", rapid.SliceOf(rapid.Byte()).Draw(t, "guess"))
-		shares[q-1].Value = newPoint().ScalarBaseMult(guess).Bytes()
+		shares[q-1].Value = encodePoint(baseMult(guess))
 		if _, err := f.key.Combine(f.capsule, shares); !errors.Is(err, ErrWrongShares) {
 			t.Fatalf("q-1 shares and a guess: %v", err)
 		}

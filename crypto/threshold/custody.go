@@ -45,7 +45,7 @@ func (s Seed) Split(rand io.Reader, q, n int) ([]Part, error) {
 
 // custodyKey encrypts one message only, so its nonce is zero.
 func custodyKey(secret *scalar) (key, nonce []byte) {
-	return digest(purposeCustody, secret.Bytes())[:chacha20poly1305.KeySize], make([]byte, chacha20poly1305.NonceSize)
+	return digest(purposeCustody, encodeScalar(secret))[:chacha20poly1305.KeySize], make([]byte, chacha20poly1305.NonceSize)
 }
 
 // Bytes returns the part, with its secret in the clear.
@@ -84,7 +84,7 @@ func Join(first Part, others ...Part) (Seed, error) {
 	}
 	secret, weights := newScalar(), newWeights(set).scalars
 	for _, p := range parts {
-		secret.Add(secret, newScalar().Multiply(weights[set.rank(p.Index())], p.share.secret))
+		secret.Add(secret, newScalar().Mul(weights[set.rank(p.Index())], p.share.secret))
 	}
 	key, nonce := custodyKey(secret)
 	seed, err := must(chacha20poly1305.New(key)).Open(nil, nonce, first.locked, nil)

@@ -51,13 +51,13 @@ func Deal(seed Seed, q, n int) (*PublicKey, []*KeyShare, error) {
 func evaluate(polynomial []*scalar, indexes []Index) (*PublicKey, []*KeyShare) {
 	commitments := make([]*point, len(polynomial))
 	for degree, coefficient := range polynomial {
-		commitments[degree] = newPoint().ScalarBaseMult(coefficient)
+		commitments[degree] = baseMult(coefficient)
 	}
 	shares := make([]*KeyShare, len(indexes))
 	for i, index := range indexes {
 		x, y := indexScalar(index), newScalar()
 		for _, coefficient := range slices.Backward(polynomial) {
-			y.Add(y.Multiply(y, x), coefficient)
+			y.Add(y.Mul(y, x), coefficient)
 		}
 		shares[i] = newKeyShare(index, y)
 	}
@@ -66,5 +66,5 @@ func evaluate(polynomial []*scalar, indexes []Index) (*PublicKey, []*KeyShare) {
 
 func (s Seed) derive(p purpose, position ...byte) *scalar {
 	wide := must(hkdf.Key(sha512.New, s[:], []byte(p), string(position), 64))
-	return must(newScalar().SetUniformBytes(wide))
+	return must(newScalar().SetBytesModOrderWide(wide))
 }

@@ -17,24 +17,24 @@ type equalLogs struct {
 	// statement is what the challenge binds. With the purpose, it must
 	// determine base, a and b.
 	statement [][]byte
-	base      *point
+	base      base
 	a, b      *point
 }
 
 func (c equalLogs) challenge(commitA, commitB *point) *scalar {
-	return hashToScalar(c.purpose, append([][]byte{commitA.Bytes(), commitB.Bytes()}, c.statement...)...)
+	return hashToScalar(c.purpose, append([][]byte{encodePoint(commitA), encodePoint(commitB)}, c.statement...)...)
 }
 
 // prove returns the challenge and the response, in time independent of x.
 func (c equalLogs) prove(rand io.Reader, x *scalar) ([]byte, error) {
-	nonce, err := hedgedScalar(rand, purposeNonce, append([][]byte{x.Bytes(), []byte(c.purpose)}, c.statement...)...)
+	nonce, err := hedgedScalar(rand, purposeNonce, append([][]byte{encodeScalar(x), []byte(c.purpose)}, c.statement...)...)
 	if err != nil {
 		return nil, err
 	}
-	challenge := c.challenge(newPoint().ScalarBaseMult(nonce), newPoint().ScalarMult(nonce, c.base))
-	response := newScalar().Multiply(challenge, x)
+	challenge := c.challenge(baseMult(nonce), c.base.times(nonce))
+	response := newScalar().Mul(challenge, x)
 	response.Add(response, nonce)
-	return append(challenge.Bytes(), response.Bytes()...), nil
+	return append(encodeScalar(challenge), encodeScalar(response)...), nil
 }
 
 func (c equalLogs) verify(proof []byte) error {
@@ -49,9 +49,9 @@ func (c equalLogs) verify(proof []byte) error {
 	if err != nil {
 		return fmt.Errorf("proof's response: %w", err)
 	}
-	negated := newScalar().Negate(challenge)
-	commitA := newPoint().VarTimeDoubleScalarBaseMult(negated, c.a, response)
-	commitB := newPoint().VarTimeMultiScalarMult([]*scalar{negated, response}, []*point{c.b, c.base})
+	negated := newScalar().Neg(challenge)
+	commitA := newPoint().DoubleScalarMulBasepointVartime(negated, c.a, response)
+	commitB := newPoint().MultiscalarMulVartime([]*scalar{negated, response}, []*point{c.b, c.base.point})
 	if c.challenge(commitA, commitB).Equal(challenge) != 1 {
 		return errors.New("proof does not verify")
 	}

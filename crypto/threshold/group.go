@@ -6,13 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
-	"github.com/gtank/ristretto255"
+	"github.com/oasisprotocol/curve25519-voi/curve"
+	field "github.com/oasisprotocol/curve25519-voi/curve/scalar"
 )
 
 type (
-	point  = ristretto255.Element
-	scalar = ristretto255.Scalar
+	point  = curve.RistrettoPoint
+	scalar = field.Scalar
 )
 
 const (
@@ -36,16 +38,32 @@ const (
 	purposeShareProof   purpose = "quorate/threshold/v1 share proof"
 )
 
-var (
-	identity = ristretto255.NewIdentityElement()
+// A base is a point that is multiplied often. Its table of multiples is made on first use.
+type base struct {
+	*point
+	table func() *curve.RistrettoBasepointTable
+}
 
-	// secondGenerator is hashed to the group, so nobody knows its logarithm.
-	secondGenerator = must(newPoint().SetUniformBytes(digest(purposeGenerator)))
-)
+func newBase(p *point) base {
+	return base{p, sync.OnceValue(func() *curve.RistrettoBasepointTable { return curve.NewRistrettoBasepointTable(p) })}
+}
 
-func newPoint() *point { return ristretto255.NewIdentityElement() }
+// times takes time independent of s.
+func (b base) times(s *scalar) *point { return newPoint().MulBasepoint(b.table(), s) }
 
-func newScalar() *scalar { return ristretto255.NewScalar() }
+// baseMult multiplies the group's generator, in time independent of s.
+func baseMult(s *scalar) *point { return newPoint().MulBasepoint(curve.RISTRETTO_BASEPOINT_TABLE, s) }
+
+// secondGenerator is hashed to the group, so nobody knows its logarithm.
+var secondGenerator = newBase(must(newPoint().SetUniformBytes(digest(purposeGenerator))))
+
+func newPoint() *point { return curve.NewRistrettoPoint() }
+
+func newScalar() *scalar { return field.New() }
+
+func encodePoint(p *point) []byte { return must(p.MarshalBinary()) }
+
+func encodeScalar(s *scalar) []byte { return must(s.MarshalBinary()) }
 
 // must unwraps the result of a call that fails only on an input of the wrong
 // length, where the length is a constant of this package.
@@ -69,7 +87,7 @@ func digest(p purpose, fields ...[]byte) []byte {
 }
 
 func hashToScalar(p purpose, fields ...[]byte) *scalar {
-	return must(newScalar().SetUniformBytes(digest(p, fields...)))
+	return must(newScalar().SetBytesModOrderWide(digest(p, fields...)))
 }
 
 // hedgedScalar mixes fresh randomness with the fields. As long as they hold a
@@ -83,15 +101,19 @@ func hedgedScalar(rand io.Reader, p purpose, fields ...[]byte) (*scalar, error) 
 }
 
 func indexScalar(i Index) *scalar {
-	return must(newScalar().SetCanonicalBytes((&[scalarSize]byte{byte(i)})[:]))
+	return field.NewFromUint64(uint64(i))
 }
 
 func parsePoint(b []byte) (*point, error) {
-	p, err := newPoint().SetCanonicalBytes(b)
+	var p *point
+	compressed, err := curve.NewCompressedRistretto().SetBytes(b) // UnmarshalBinary would pass a wrong length
+	if err == nil {
+		p, err = newPoint().SetCompressed(compressed)
+	}
 	if err != nil {
 		return nil, errors.New("not a canonical ristretto255 element")
 	}
-	if p.Equal(identity) == 1 {
+	if p.IsIdentity() {
 		return nil, errors.New("the identity element is not allowed")
 	}
 	return p, nil

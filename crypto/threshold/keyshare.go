@@ -18,7 +18,7 @@ type KeyShare struct {
 }
 
 func newKeyShare(index Index, secret *scalar) *KeyShare {
-	return &KeyShare{index: index, secret: secret, public: newPoint().ScalarBaseMult(secret)}
+	return &KeyShare{index: index, secret: secret, public: baseMult(secret)}
 }
 
 // ParseKeyShare decodes the output of [KeyShare.Bytes]. Use
@@ -46,7 +46,7 @@ func ParseKeyShare(b []byte) (*KeyShare, error) {
 
 // Bytes returns a version byte, the index and the secret share in the clear.
 func (s *KeyShare) Bytes() []byte {
-	return append([]byte{keyShareVersion, byte(s.index)}, s.secret.Bytes()...)
+	return append([]byte{keyShareVersion, byte(s.index)}, encodeScalar(s.secret)...)
 }
 
 // Index returns the point at which the polynomial was evaluated.

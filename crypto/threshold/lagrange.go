@@ -38,11 +38,11 @@ func newWeights(set indexSet) weights {
 		numerator, denominator := indexScalar(1), indexScalar(1)
 		for _, other := range xs {
 			if other != x {
-				numerator.Multiply(numerator, other)
-				denominator.Multiply(denominator, newScalar().Subtract(other, x))
+				numerator.Mul(numerator, other)
+				denominator.Mul(denominator, newScalar().Sub(other, x))
 			}
 		}
-		weight := newScalar().Multiply(numerator, newScalar().Invert(denominator))
+		weight := newScalar().Mul(numerator, newScalar().Invert(denominator))
 		w.scalars = append(w.scalars, weight)
 		if n, ok := smallInteger(weight); ok {
 			w.integers = append(w.integers, n)
@@ -56,8 +56,8 @@ func newWeights(set indexSet) weights {
 
 // smallInteger returns s as an integer, if its magnitude fits in 16 bits.
 func smallInteger(s *scalar) (int, bool) {
-	for sign, magnitude := range map[int]*scalar{1: s, -1: newScalar().Negate(s)} {
-		if b := magnitude.Bytes(); len(bytes.TrimRight(b, "\x00")) <= 2 {
+	for sign, magnitude := range map[int]*scalar{1: s, -1: newScalar().Neg(s)} {
+		if b := encodeScalar(magnitude); len(bytes.TrimRight(b, "\x00")) <= 2 {
 			return sign * int(binary.LittleEndian.Uint16(b)), true
 		}
 	}
@@ -67,7 +67,7 @@ func smallInteger(s *scalar) (int, bool) {
 // interpolate returns the weighted sum of the values.
 func (w weights) interpolate(values []*point) *point {
 	if w.integers == nil {
-		return newPoint().VarTimeMultiScalarMult(w.scalars, values)
+		return newPoint().MultiscalarMulVartime(w.scalars, values)
 	}
 	// The library doubles 256 times however small the scalars are.
 	sum := newPoint()
@@ -78,7 +78,7 @@ func (w weights) interpolate(values []*point) *point {
 			case n > 0 && n>>bit&1 == 1:
 				sum.Add(sum, values[i])
 			case n < 0 && -n>>bit&1 == 1:
-				sum.Subtract(sum, values[i])
+				sum.Sub(sum, values[i])
 			}
 		}
 	}

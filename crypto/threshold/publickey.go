@@ -11,14 +11,15 @@ import (
 // false one.
 type PublicKey struct {
 	commitments []*point
+	swarm       base // the first of them
 	encoded     []byte
 	weights     weightCache
 }
 
 func newPublicKey(commitments []*point) *PublicKey {
-	k := &PublicKey{commitments: commitments}
+	k := &PublicKey{commitments: commitments, swarm: newBase(commitments[0])}
 	for _, commitment := range commitments {
-		k.encoded = append(k.encoded, commitment.Bytes()...)
+		k.encoded = append(k.encoded, encodePoint(commitment)...)
 	}
 	return k
 }
@@ -66,7 +67,7 @@ func (k *PublicKey) publicShare(i Index) *point {
 	x := indexScalar(i)
 	powers := []*scalar{indexScalar(1)}
 	for len(powers) < len(k.commitments) {
-		powers = append(powers, newScalar().Multiply(powers[len(powers)-1], x))
+		powers = append(powers, newScalar().Mul(powers[len(powers)-1], x))
 	}
-	return newPoint().VarTimeMultiScalarMult(powers, k.commitments)
+	return newPoint().MultiscalarMulVartime(powers, k.commitments)
 }

@@ -20,7 +20,7 @@ func (s *KeyShare) Split(rand io.Reader, q int, to []Index) (*PublicKey, []*KeyS
 	}
 	polynomial := []*scalar{s.secret}
 	for degree := 1; degree < q; degree++ {
-		coefficient, err := hedgedScalar(rand, purposeResharing, s.secret.Bytes(), []byte{byte(q), byte(degree)})
+		coefficient, err := hedgedScalar(rand, purposeResharing, encodeScalar(s.secret), []byte{byte(q), byte(degree)})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -57,7 +57,7 @@ func (k *PublicKey) Reshared(dealings map[Index]*PublicKey) (*PublicKey, error) 
 		for i, dealer := range dealers {
 			column[i] = dealings[dealer].commitments[degree]
 		}
-		encoded = append(encoded, weights.interpolate(column).Bytes()...)
+		encoded = append(encoded, encodePoint(weights.interpolate(column))...)
 	}
 	// Parsing refuses a commitment that dealers have cancelled out, which would lower the threshold.
 	return ParsePublicKey(encoded)
@@ -69,7 +69,7 @@ func Gather(index Index, subShares map[Index]*KeyShare) *KeyShare {
 	dealers, weights := weigh(subShares)
 	secret := newScalar()
 	for i, dealer := range dealers {
-		secret.Add(secret, newScalar().Multiply(weights.scalars[i], subShares[dealer].secret))
+		secret.Add(secret, newScalar().Mul(weights.scalars[i], subShares[dealer].secret))
 	}
 	return newKeyShare(index, secret)
 }

@@ -25,7 +25,7 @@ func (s *KeyShare) Share(c *Capsule) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return value.Bytes(), nil
+	return encodePoint(value), nil
 }
 
 // Prove returns a proof that share is this node's share of c. It refuses any
@@ -36,7 +36,7 @@ func (s *KeyShare) Prove(rand io.Reader, c *Capsule, share []byte) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	if subtle.ConstantTimeCompare(share, value.Bytes()) != 1 {
+	if subtle.ConstantTimeCompare(share, encodePoint(value)) != 1 {
 		return nil, fmt.Errorf("%w: not what key share %d gives for this capsule", ErrFalseShare, s.index)
 	}
 	return shareClaim(c, s.index, s.public, ephemeral, value).prove(rand, s.secret)
@@ -69,14 +69,14 @@ func (s *KeyShare) apply(c *Capsule) (ephemeral, value *point, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return ephemeral, newPoint().ScalarMult(s.secret, ephemeral), nil
+	return ephemeral, newPoint().Mul(ephemeral, s.secret), nil
 }
 
 func shareClaim(c *Capsule, i Index, public, ephemeral, value *point) equalLogs {
 	return equalLogs{
 		purpose:   purposeShareProof,
-		statement: [][]byte{c.encoded, {byte(i)}, public.Bytes(), value.Bytes()},
-		base:      ephemeral,
+		statement: [][]byte{c.encoded, {byte(i)}, encodePoint(public), encodePoint(value)},
+		base:      newBase(ephemeral),
 		a:         public,
 		b:         value,
 	}

@@ -67,9 +67,9 @@ func TestProofIsGoodForOneShare(t *testing.T) {
 func TestBadlyWrappedCapsuleConvictsNoNode(t *testing.T) {
 	f := newFixture(Seed{1}, 3, 4)
 	r := hashToScalar("author")
-	ephemeral, twin := newPoint().ScalarBaseMult(r), newPoint().ScalarMult(r, secondGenerator)
+	ephemeral, twin := baseMult(r), secondGenerator.times(r)
 	c := must(ParseCapsule(f.capsule.Bytes()))
-	copy(c.encoded[ephemeralAt:], append(ephemeral.Bytes(), twin.Bytes()...))
+	copy(c.encoded[ephemeralAt:], append(encodePoint(ephemeral), encodePoint(twin)...))
 	copy(c.encoded[proofAt:], must(f.key.capsuleClaim(c, ephemeral, twin).prove(seeded(), r)))
 	if err := f.key.CheckCapsule(c); err != nil {
 		t.Fatal(err)

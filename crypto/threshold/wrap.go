@@ -23,7 +23,7 @@ var (
 
 // wrappingKey derives c's key from its Diffie-Hellman value with the swarm key.
 func (k *PublicKey) wrappingKey(c *Capsule, shared *point) []byte {
-	return digest(purposeWrap, k.swarmKey(), c.encoded[:wrappedAt], c.encoded[labelAt:], shared.Bytes())[:chacha20poly1305.KeySize]
+	return digest(purposeWrap, k.swarmKey(), c.encoded[:wrappedAt], c.encoded[labelAt:], encodePoint(shared))[:chacha20poly1305.KeySize]
 }
 
 func wrap(key, secret []byte) []byte {

@@ -26,7 +26,7 @@ type Net struct {
 	Quorate, Cheater string
 	// Front, if set, returns the loopback port of a proxy to a node's port. It is then
 	// the only way to the node that anyone is told of.
-	Front func(port int) (int, error)
+	Front func(node string, port int) (int, error)
 }
 
 // Home returns the home of a node, of admin, or of alice, bob or carol.
@@ -34,7 +34,7 @@ func (t Net) Home(name string) string { return filepath.Join(t.Dir, name) }
 
 func (t Net) announced(n member) (_ string, err error) {
 	if t.Front != nil {
-		n.Port, err = t.Front(n.Port)
+		n.Port, err = t.Front(n.Name, n.Port)
 	}
 	return n.address(), err
 }

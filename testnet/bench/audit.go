@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"log"
 	"log/slog"
 	"path/filepath"
 	"syscall"
@@ -21,19 +22,9 @@ import (
 
 var records = flag.Int("records", 200_000, "journal records with which audit-query fills the log")
 
-// auditQuery takes a swarm of its own, so that the log holds nothing else.
-func auditQuery(ctx context.Context, s *session) (figures []float64, err error) {
-	net := testnet.Net{Dir: s.net.Dir + "-audit", Quorate: s.net.Quorate}
-	if err := net.Up(ctx, testnet.Shape{}); err != nil {
-		return nil, err
-	}
-	figures, err = workload{name: s.workload.name, run: fillAndQuery}.measure(ctx, net)
-	return figures, errors.Join(err, net.Down(context.WithoutCancel(ctx)))
-}
-
-// fillAndQuery locks the names in rotation until the log holds enough records, and
+// auditQuery locks the names in rotation until the log holds enough records, and
 // gives the time of a query for one name. It prints its other figures itself.
-func fillAndQuery(ctx context.Context, s *session) (figures []float64, err error) {
+func auditQuery(ctx context.Context, s *session) (figures []float64, err error) {
 	const callers, recordsEach = 64, 7
 	var ops int
 	var kept logSize
@@ -61,7 +52,7 @@ func fillAndQuery(ctx context.Context, s *session) (figures []float64, err error
 		}
 		figures = append(figures, time.Since(start).Seconds()*1000)
 	}
-	fmt.Printf("audit-query: %d operations, %d records, %d lines for one name\n", ops, kept.records, lines)
+	log.Printf("audit-query: %d operations, %d records, %d lines for one name", ops, kept.records, lines)
 	return figures, errors.Join(s.printMemory(ctx, ops), s.printStorage(ctx, ops))
 }
 
@@ -99,7 +90,7 @@ func (s *session) printMemory(ctx context.Context, ops int) error {
 		peak = max(peak, now[0])
 		select {
 		case err := <-ended:
-			fmt.Printf("audit-query: anonymous memory of the largest node %s, and at most %s during a query for all names, which took %s\n",
+			log.Printf("audit-query: anonymous memory of the largest node %s, and at most %s during a query for all names, which took %s",
 				mebibytes.format(before[0]), mebibytes.format(peak), time.Since(start).Round(time.Millisecond))
 			return err
 		case <-time.After(50 * time.Millisecond):
@@ -110,7 +101,7 @@ func (s *session) printMemory(ctx context.Context, ops int) error {
 func (s *session) printStorage(ctx context.Context, ops int) error {
 	kept, err := s.sizeAt(ctx, true)
 	if err == nil {
-		fmt.Printf("audit-query: bytes on the leader for each operation: %d in the log, %d in the index, %d in all its files\n",
+		log.Printf("audit-query: bytes on the leader for each operation: %d in the log, %d in the index, %d in all its files",
 			kept.log/ops, kept.index/ops, kept.files/ops)
 	}
 	return err
@@ -160,16 +151,16 @@ func (size *logSize) addStore(dir string) (err error) {
 	first, _ := entries.FirstIndex()
 	last, _ := entries.LastIndex()
 	for index := first; index <= last; index++ {
-		var log raft.Log
+		var stored raft.Log
 		var entry wire.Entry
 		var shipment wire.Shipment
-		if err := entries.GetLog(index, &log); err != nil {
+		if err := entries.GetLog(index, &stored); err != nil {
 			return err
 		}
-		if size.log += len(log.Data); log.Type != raft.LogCommand {
+		if size.log += len(stored.Data); stored.Type != raft.LogCommand {
 			continue
 		}
-		if err := errors.Join(entry.UnmarshalVTUnsafe(log.Data), shipment.UnmarshalVTUnsafe(entry.Shipment)); err != nil {
+		if err := errors.Join(entry.UnmarshalVTUnsafe(stored.Data), shipment.UnmarshalVTUnsafe(entry.Shipment)); err != nil {
 			return err
 		}
 		for _, batch := range shipment.Batches {

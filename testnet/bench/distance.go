@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,43 +16,37 @@ import (
 type layout struct {
 	nodes     int
 	roundTrip time.Duration // between any two hosts, the client included
-	objects   int           // if the workload has the swarm to itself
+	slow      bool          // that is so only of the way to the last node
+	cheat     string        // of the last node, which clients ask first
+	own       string        // sets apart a swarm that other workloads must not share
 }
 
-// latencies returns a lone caller's locks and reads on swarms of each size, near and
-// far, and the layout for each name. They are named like lock@7 and read@31+50ms.
-func latencies() (list []workload, layouts map[string]layout) {
-	const objects = 64
-	layouts = map[string]layout{"objects:1000": {objects: 1000}, "objects:1000000": {objects: 1_000_000}}
-	read := func(ctx context.Context, s *session) ([]float64, error) {
-		if err := s.fill(ctx, objects); err != nil {
-			return nil, err
-		}
-		return measure(ctx, millis, 1, func(ctx context.Context, _, i int) error {
-			o, err := s.Get(ctx, s.name(i%objects))
-			return s.check(o.Data, err)
-		})
+// vary takes what follows the plus in a workload's name.
+func (l *layout) vary(how string) {
+	if d, err := time.ParseDuration(how); err == nil {
+		l.roundTrip = d
+	} else if how == "slow" {
+		l.roundTrip, l.slow = 200*time.Millisecond, true
+	} else {
+		l.cheat = how
 	}
-	for _, roundTrip := range []time.Duration{0, 50 * time.Millisecond} {
-		for _, nodes := range []int{4, 7, 16, 31} {
-			on, where := layout{nodes: nodes, roundTrip: roundTrip}, strings.TrimSuffix(fmt.Sprintf("@%d+%v", nodes, roundTrip), "+0s")
-			layouts["lock"+where], layouts["read"+where] = on, on
-			list = append(list,
-				workload{name: "lock" + where, unit: millis, run: looping(1, (*session).lock)},
-				workload{name: "read" + where, unit: millis, run: read})
-		}
-	}
-	return list, layouts
 }
 
 // up starts a swarm, and returns it with what stops it, even if it failed.
 func (l layout) up(ctx context.Context, swarm testnet.Net) (_ testnet.Net, down func() error, err error) {
 	d := &distance{oneWay: l.roundTrip / 2, fronts: map[int]net.Listener{}}
-	if l.roundTrip != 0 {
-		swarm.Front = d.front
+	last, shape := fmt.Sprint("n", cmp.Or(l.nodes, len(nodes))), testnet.Shape{Nodes: l.nodes}
+	swarm.Front = func(node string, port int) (int, error) {
+		if l.roundTrip == 0 || l.slow && node != last {
+			return port, nil
+		}
+		return d.front(port)
+	}
+	if l.cheat != "" {
+		shape.Cheats = map[string]string{last: l.cheat}
 	}
 	down = sync.OnceValue(func() error { return errors.Join(swarm.Down(ctx), d.close()) })
-	return swarm, down, swarm.Up(ctx, testnet.Shape{Nodes: l.nodes})
+	return swarm, down, swarm.Up(ctx, shape)
 }
 
 // distance puts a proxy before each node, which holds back all bytes in both directions.

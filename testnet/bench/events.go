@@ -28,7 +28,7 @@ type channel struct {
 
 // delivering measures the events that reach every subscriber, with that many on their way
 // at most. With one, each operation is the way of an event to the last subscriber.
-func delivering(window int, open func(context.Context, *session, *channel) error) func(context.Context, *session) ([]float64, error) {
+func delivering(window int, open func(context.Context, *session, *channel) error) ourRun {
 	return func(ctx context.Context, s *session) (figures []float64, err error) {
 		var c channel
 		defer func() {
@@ -78,7 +78,7 @@ func (c *channel) measure(ctx context.Context, s *session, window int) ([]float6
 		}
 		return nil
 	}
-	figures, err := measure(ctx, s.unit, 1, func(ctx context.Context, _, i int) error {
+	figures, err := s.measure(ctx, 1, func(ctx context.Context, _, i int) error {
 		if err := await(); err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"sync"
 	"time"
 
@@ -36,8 +35,9 @@ func flooded(ctx context.Context, s *session) (figures []float64, err error) {
 			_ = c.Close()
 		})
 	}
-	return measure(ctx, millis, 1, func(ctx context.Context, _, _ int) error {
-		out, err := exec.CommandContext(ctx, s.net.Quorate, "--home", s.net.Home("bob"), "get", s.name(0)).CombinedOutput()
+	s.settle = nil // the flood goes on
+	return s.measure(ctx, 1, func(ctx context.Context, _, _ int) error {
+		out, err := s.command(ctx, "bob", "get", s.name(0)).CombinedOutput()
 		if err != nil || !bytes.HasSuffix(out, s.value) {
 			return errors.Join(err, fmt.Errorf("bob was not served: %.300q", out))
 		}

@@ -100,7 +100,7 @@ func plainJQ(ctx context.Context, s *session) ([]float64, error) {
 	return s.throughput(ctx, func(input string) *exec.Cmd { return jq(ctx, input) })
 }
 
-func runChain(flags ...string) func(context.Context, *session) ([]float64, error) {
+func runChain(flags ...string) ourRun {
 	return func(ctx context.Context, s *session) ([]float64, error) {
 		functions, err := s.register(ctx, programs...)
 		if err != nil {
@@ -112,7 +112,7 @@ func runChain(flags ...string) func(context.Context, *session) ([]float64, error
 }
 
 // runMemory gives the peak memory of a sampled run of count records, on Linux.
-func runMemory(count int) func(context.Context, *session) ([]float64, error) {
+func runMemory(count int) ourRun {
 	return func(ctx context.Context, s *session) ([]float64, error) {
 		functions, err := s.register(ctx, ". + 1")
 		input, inputErr := s.input(count, func(w io.Writer, i int) { _, _ = fmt.Fprintln(w, i) })

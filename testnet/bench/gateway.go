@@ -2,51 +2,93 @@ package main
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"strings"
 	"syscall"
 
 	"github.com/quorate/quorate/node/home"
 )
 
-// throughGateway is the workload of reads, over HTTP from a gateway in a process of its own.
-func throughGateway(callers int) func(context.Context, *session) ([]float64, error) {
-	return filled(func(ctx context.Context, s *session) (_ []float64, err error) {
-		gateway := exec.CommandContext(ctx, s.net.Quorate, "gateway", "--home", s.net.Home("alice"))
-		stdout, err := gateway.StdoutPipe()
+// gateway is the way to a `quorate gateway` in a process of its own.
+type gateway struct {
+	*session
+	transport      *http.Transport
+	address, token string
+}
+
+func throughGateway(callers int, loop func(int, step) ourRun, do func(g *gateway, ctx context.Context, caller, i int) error) ourRun {
+	return func(ctx context.Context, s *session) (_ []float64, err error) {
+		cmd := s.command(ctx, "alice", "gateway")
+		stdout, err := cmd.StdoutPipe()
 		if err == nil {
-			err = gateway.Start()
+			err = cmd.Start()
 		}
 		if err != nil {
 			return nil, err
 		}
-		defer func() { err = errors.Join(err, gateway.Process.Signal(syscall.SIGTERM), gateway.Wait()) }()
-		address, err := bufio.NewReader(stdout).ReadString('\n')
-		if err != nil {
+		defer func() { err = errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()) }()
+		g := &gateway{session: s, transport: &http.Transport{MaxIdleConnsPerHost: callers}}
+		defer g.transport.CloseIdleConnections()
+		if g.address, err = bufio.NewReader(stdout).ReadString('\n'); err != nil {
 			return nil, fmt.Errorf("the gateway printed no address: %w", err)
 		}
-		token, err := home.At(s.net.Home("alice")).GatewayToken()
-		if err != nil {
+		if g.token, err = home.At(s.net.Home("alice")).GatewayToken(); err != nil {
 			return nil, err
 		}
-		transport := &http.Transport{MaxIdleConnsPerHost: callers}
-		defer transport.CloseIdleConnections()
-		return looping(callers, func(s *session, ctx context.Context, caller, i int) error {
-			request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSpace(address)+"/v1/objects/"+s.spread(caller, i), nil)
-			if err != nil {
-				return err
-			}
-			request.Header.Set("Authorization", "Bearer "+token)
-			response, err := transport.RoundTrip(request)
-			if err != nil {
-				return err
-			}
-			return errors.Join(s.check(io.ReadAll(response.Body)), response.Body.Close())
-		})(ctx, s)
-	})
+		return loop(callers, func(_ *session, ctx context.Context, caller, i int) error { return do(g, ctx, caller, i) })(ctx, s)
+	}
+}
+
+func (g *gateway) call(ctx context.Context, method, path, hold string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSpace(g.address)+"/v1/"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+g.token)
+	if hold != "" {
+		request.Header.Set("Quorate-Hold", hold)
+	}
+	return exchange(g.transport, request)
+}
+
+// exchange returns the body of an answer that says that all went well.
+func exchange(transport *http.Transport, request *http.Request) ([]byte, error) {
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := io.ReadAll(response.Body)
+	if err = errors.Join(err, response.Body.Close()); err == nil && response.StatusCode/100 != 2 {
+		err = fmt.Errorf("%s %s: %s: %.300s", request.Method, request.URL.Path, response.Status, answer)
+	}
+	return answer, err
+}
+
+func (g *gateway) read(ctx context.Context, caller, i int) error {
+	return g.check(g.call(ctx, http.MethodGet, "objects/"+g.spread(caller, i), "", nil))
+}
+
+func (g *gateway) write(ctx context.Context, caller, i int) error {
+	_, err := g.call(ctx, http.MethodPut, "objects/"+g.spread(caller, i), "", g.value)
+	return err
+}
+
+func (g *gateway) lock(ctx context.Context, caller, _ int) error {
+	var hold struct {
+		Hold  string
+		Fence uint64
+	}
+	answer, err := g.call(ctx, http.MethodPost, "locks/"+g.name(caller), "", nil)
+	if err := cmp.Or(err, json.Unmarshal(answer, &hold)); err != nil {
+		return err
+	}
+	_, err = g.call(ctx, http.MethodDelete, "locks/"+g.name(caller), hold.Hold, nil)
+	return errors.Join(err, g.fenced(caller, hold.Fence))
 }

@@ -11,34 +11,35 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
 	"filippo.io/age"
 )
 
-// roundTrip puts a file and gets it into another, as whole processes, and gives the rate of
-// the two together. It logs their own rates, the memory and the disk. With kill, a node is
-// killed a second into each. Age does the same to a synced file, for comparison.
-func roundTrip(size int64, kill bool) func(context.Context, *session) ([]float64, error) {
-	return func(ctx context.Context, s *session) (figures []float64, err error) {
+// roundTrip puts a file and gets it into another, as whole processes, while age does the same
+// to a synced file. With kill, a node is killed a second into each.
+func roundTrip(size int64, kill bool) ourRun {
+	return func(ctx context.Context, s *session) ([]float64, error) {
+		const putTarget, getTarget, memoryLimit = 1.0 / 3, 0.5, 200
 		in, out := filepath.Join(s.net.Dir, "large.in"), filepath.Join(s.net.Dir, "large.out")
 		rate := func(took time.Duration) float64 { return float64(size) / 1e6 / took.Seconds() }
 		if err := stamp(in, size); err != nil {
 			return nil, err
 		}
+		var puts, gets, seals, opens, peaks []float64
 		for range *trials {
 			sealing, opening, err := plainAge(in, out)
 			if err != nil {
 				return nil, err
 			}
-			log.Printf("%s: age encrypts at %.0f MB/s, and decrypts at %.0f", s.prefix, rate(sealing), rate(opening))
 			before := s.fragmentBytes()
 			put, putPeak, err := s.transfer(ctx, kill, "n1", "put", s.prefix, in)
 			if err != nil {
 				return nil, err
 			}
-			stored := s.fragmentBytes() - before
+			log.Printf("%s: the nodes store %.4f times the size", s.prefix, float64(s.fragmentBytes()-before)/float64(size))
 			get, getPeak, err := s.transfer(ctx, kill, "n2", "get", s.prefix, "-o", out)
 			if err != nil {
 				return nil, err
@@ -47,11 +48,18 @@ func roundTrip(size int64, kill bool) func(context.Context, *session) ([]float64
 			if err := errors.Join(err, exec.CommandContext(ctx, "cmp", "-s", in, out).Run(), os.Remove(out)); err != nil {
 				return nil, fmt.Errorf("the file did not come back: %w", err)
 			}
-			log.Printf("%s: put %.0f MB/s in %d MiB, get %.0f MB/s in %d MiB; the nodes peak at %.0f MiB, and store %.4f times the size",
-				s.prefix, rate(put), putPeak, rate(get), getPeak, nodePeak[0], float64(stored)/float64(size))
-			figures = append(figures, rate(put+get))
+			puts, gets, seals, opens = append(puts, rate(put)), append(gets, rate(get)), append(seals, rate(sealing)), append(opens, rate(opening))
+			peaks = append(peaks, max(nodePeak[0], float64(putPeak), float64(getPeak)))
 		}
-		return figures, nil
+		row := func(what string, u unit, ours []float64, peer system, theirs []float64, target float64) {
+			r := result{Name: s.prefix + " " + what, Unit: u, Quorate: summarize(ours, nil)}
+			r.compare(peer, summarize(theirs, nil), target)
+			s.rows = append(s.rows, r)
+		}
+		row("put", megabytes, puts, ageFile, seals, putTarget)
+		row("get", megabytes, gets, ageFile, opens, getTarget)
+		row("memory", mebibytes, []float64{slices.Max(peaks)}, "limit", []float64{memoryLimit}, 1)
+		return nil, nil
 	}
 }
 
@@ -71,7 +79,7 @@ func stamp(path string, size int64) error {
 // it kills is back afterwards.
 func (s *session) transfer(ctx context.Context, kill bool, victim string, args ...string) (took time.Duration, peak int64, err error) {
 	var stderr bytes.Buffer
-	cmd, start := exec.CommandContext(ctx, s.net.Quorate, append(args, "--home", s.net.Home("alice"))...), time.Now()
+	cmd, start := s.command(ctx, "alice", args...), time.Now()
 	cmd.Stderr = &stderr
 	if err := cmd.Start(); err != nil {
 		return 0, 0, err

@@ -1,38 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 )
-
-// unit is what a workload's figure counts.
-type unit string
-
-const (
-	perSecond unit = "/s"
-	millis    unit = " ms"
-	megabytes unit = " MB/s"
-	mebibytes unit = " MiB"
-)
-
-func (u unit) format(figure float64) string {
-	if figure < 10 {
-		return fmt.Sprintf("%.2f%s", figure, u)
-	}
-	return fmt.Sprintf("%.0f%s", figure, u)
-}
-
-// advantage is above one if ours is the better figure.
-func (u unit) advantage(ours, theirs float64) float64 {
-	if u == perSecond {
-		return ours / theirs
-	}
-	return theirs / ours
-}
 
 // maxOps bounds the operations of one caller in one trial.
 const maxOps = 1_000_000
@@ -61,25 +36,68 @@ func (l *load) run(ctx context.Context, d time.Duration, opsEach int) ([]time.Du
 		})
 	}
 	callers.Wait()
-	return slices.Concat(latencies...), time.Since(start), errors.Join(slices.Compact(errs)...)
+	return slices.Concat(latencies...), time.Since(start), cmp.Or(errs...)
+}
+
+// meter times one workload on one system.
+type meter struct {
+	unit unit
+	// settle, if set, waits for the work that a trial has left behind. That counts as part of it.
+	settle func(context.Context) error
+	p99    []float64 // of each trial, in milliseconds
 }
 
 // measure warms up for a second. Each trial then gives a rate or a median latency.
-func measure(ctx context.Context, u unit, callers int, do operation) (figures []float64, err error) {
-	l := load{do, make([]int, callers)}
-	if _, _, err := l.run(ctx, time.Second, maxOps); err != nil {
+func (m *meter) measure(ctx context.Context, callers int, do operation) (figures []float64, err error) {
+	l := &load{do, make([]int, callers)}
+	if _, err := (&meter{settle: m.settle}).trial(ctx, l, time.Second, maxOps); err != nil {
 		return nil, err
 	}
 	for range *trials {
-		latencies, took, err := l.run(ctx, *duration, maxOps)
+		figure, err := m.trial(ctx, l, *duration, maxOps)
 		if err != nil {
 			return nil, err
 		}
-		if slices.Sort(latencies); u == perSecond {
-			figures = append(figures, float64(len(latencies))/took.Seconds())
-		} else {
-			figures = append(figures, latencies[len(latencies)/2].Seconds()*1000)
-		}
+		figures = append(figures, figure)
 	}
 	return figures, nil
+}
+
+func (m *meter) trial(ctx context.Context, l *load, d time.Duration, opsEach int) (float64, error) {
+	start := time.Now()
+	latencies, _, err := l.run(ctx, d, opsEach)
+	if err == nil && m.settle != nil {
+		err = m.settle(ctx)
+	}
+	took := time.Since(start)
+	if err != nil || len(latencies) == 0 {
+		return 0, cmp.Or(err, errors.New("no operation was made"))
+	}
+	slices.Sort(latencies)
+	if m.p99 = append(m.p99, milliseconds(latencies[len(latencies)*99/100])); m.unit == perSecond {
+		return float64(len(latencies)) / took.Seconds(), nil
+	}
+	return milliseconds(latencies[len(latencies)/2]), nil
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// longestStall has one caller work for a while, and stops a server meanwhile.
+func longestStall(ctx context.Context, d time.Duration, do operation, stop func() error) (float64, error) {
+	stopped := make(chan error, 1)
+	time.AfterFunc(300*time.Millisecond, func() { stopped <- stop() })
+	latencies, _, err := (&load{do, []int{0}}).run(ctx, d, maxOps)
+	return milliseconds(slices.Max(latencies)), errors.Join(err, <-stopped)
+}
+
+// eventually repeats f until it succeeds, for a minute at most.
+func eventually(ctx context.Context, pause time.Duration, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for {
+		if err := f(ctx); err == nil || ctx.Err() != nil {
+			return err
+		}
+		time.Sleep(pause)
+	}
 }

@@ -1,5 +1,5 @@
-// Bench times a local swarm with its defaults, beside etcd and Vault if it is given
-// a script that measures them. See docs/performance.md.
+// Bench times a local swarm with its defaults, beside etcd and Vault. It runs on Linux,
+// in a network namespace that has only loopback. See docs/performance.md.
 //
 //	go run . [flags] [WORKLOAD...]
 package main
@@ -11,29 +11,35 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"syscall"
-	"text/tabwriter"
 	"time"
 
 	"github.com/quorate/quorate/testnet"
 )
 
 var (
-	parent   = flag.String("dir", os.TempDir(), "folder on a real disk, in which the swarm keeps its data")
+	parent   = flag.String("dir", os.TempDir(), "folder on a real disk, in which the servers keep their data")
 	binaries = flag.String("bin", "", "folder with quorate and quorate-testnet (default: build them)")
-	peers    = flag.String("peers", "", "`SCRIPT` that measures the peers, run as SCRIPT etcd|vault WORKLOAD...")
+	etcdPath = flag.String("etcd", "", "etcd's server (default: build it)")
+	vaultBin = flag.String("vault", "vault", "Vault's program")
+	alone    = flag.Bool("alone", false, "leave etcd and Vault out")
 	trials   = flag.Int("trials", 3, "trials of each workload")
 	duration = flag.Duration("duration", 4*time.Second, "length of a trial")
 	size     = flag.Int("size", 1024, "bytes in a value")
-	worker   = flag.String("worker", "", "internal: the home as which to run one process's part of lock-processes")
+	asJSON   = flag.Bool("json", false, "print a JSON object for each row")
+	chart    = flag.String("chart", "", "draw the ratios in an SVG `FILE`")
+	inside   = flag.String("inside", "", "internal: the folder of a run that has its namespace")
+	worker   = flag.String("worker", "", "internal: the system for which to run one process's callers")
 )
 
 func main() {
 	log.SetFlags(0)
+	flag.Usage = func() {
+		log.Print("Usage: go run . [flags] [WORKLOAD...]\n\nWith no workload, it runs those that have a target.\n\n", workloadNames(), "\n\n")
+		flag.PrintDefaults()
+	}
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := run(ctx)
@@ -42,67 +48,52 @@ func main() {
 	}
 }
 
-func run(ctx context.Context) (err error) {
+func run(ctx context.Context) error {
 	if *worker != "" {
-		return work(ctx, *worker)
+		return work(ctx, *worker, flag.Args())
 	}
-	distant, layouts := latencies()
-	workloads := slices.Concat(workloads, distant)
-	chosen := workloads
-	if flag.NArg() > 0 {
-		chosen = nil
+	if *trials < 1 || *duration <= 0 || *size < 0 {
+		return errors.New("-trials and -duration must be above zero, and -size not below")
 	}
-	for _, name := range flag.Args() {
-		i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
-		if i < 0 {
-			return fmt.Errorf("there is no workload %q", name)
-		}
-		chosen = append(chosen, workloads[i])
-	}
-	theirs, err := measurePeers(ctx, chosen)
+	chosen, err := choose(flag.Args())
 	if err != nil {
 		return err
 	}
+	if *inside == "" {
+		return isolate(ctx, chosen)
+	}
+	if err := raiseLoopback(); err != nil {
+		return err
+	}
+	results, err := measureAll(ctx, chosen)
+	return errors.Join(err, report(results))
+}
 
-	dir, err := os.MkdirTemp(*parent, "quorate-bench")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	if *binaries == "" {
-		*binaries = dir
-		build := exec.CommandContext(ctx, "go", "build", "-o", dir, "github.com/quorate/quorate/cmd/quorate", "github.com/quorate/quorate/cmd/quorate-testnet")
-		if out, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build quorate: %w\n%s", err, out)
-		}
-	}
+// measureAll takes each workload through Quorate and then through its peer, so that the
+// machine drifts little between the two. Servers idle while the others are measured.
+func measureAll(ctx context.Context, chosen []workload) (results []result, err error) {
 	var net testnet.Net
-	down := func() error { return nil }
+	down, peers := func() error { return nil }, peers{}
+	defer peers.stop()
 	defer func() { err = errors.Join(err, down()) }()
-
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	defer func() { err = errors.Join(err, table.Flush()) }()
-	_, _ = fmt.Fprintln(table, "WORKLOAD\tQUORATE\tRANGE\tPEER\tRATIO")
 	for i, w := range chosen {
-		if on := layouts[w.name]; i == 0 || on != layouts[chosen[i-1].name] {
+		if i == 0 || w.layout != chosen[i-1].layout {
 			if err := down(); err != nil {
-				return err
+				return results, err
 			}
-			if net, down, err = on.up(ctx, testnet.Net{Dir: filepath.Join(dir, fmt.Sprint("swarm", i)), Quorate: filepath.Join(*binaries, "quorate"), Cheater: filepath.Join(*binaries, "quorate-testnet")}); err != nil {
-				return err
+			net = testnet.Net{Dir: filepath.Join(*inside, fmt.Sprint("swarm", i)), Quorate: filepath.Join(*binaries, "quorate"), Cheater: filepath.Join(*binaries, "quorate-testnet")}
+			if net, down, err = w.layout.up(ctx, net); err != nil {
+				return results, err
 			}
 		}
-		figures, err := w.measure(ctx, net)
+		rows, err := w.measure(ctx, net)
+		if err == nil && w.peer != "" && !*alone {
+			err = peers.measure(ctx, w, &rows[0])
+		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
+			return results, fmt.Errorf("%s: %w", w.name, err)
 		}
-		slices.Sort(figures)
-		ours := figures[len(figures)/2]
-		peer, ratio := "-", "-"
-		if figure := theirs[w.name]; figure != 0 {
-			peer, ratio = w.peer+" "+w.unit.format(figure), fmt.Sprintf("%.2f", w.unit.advantage(ours, figure))
-		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s to %s\t%s\t%s\n", w.name, w.unit.format(ours), w.unit.format(figures[0]), w.unit.format(slices.Max(figures)), peer, ratio)
+		results = append(results, rows...)
 	}
-	return nil
+	return results, nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // asAdmin fills the swarm with objects, and then gives the milliseconds that change reports.
-func asAdmin(objects int, change func(context.Context, *session, *client.Client, int) (time.Duration, error)) func(context.Context, *session) ([]float64, error) {
+func asAdmin(objects int, change func(context.Context, *session, *client.Client, int) (time.Duration, error)) ourRun {
 	return func(ctx context.Context, s *session) (figures []float64, err error) {
 		if err := s.fill(ctx, objects); err != nil {
 			return nil, err
@@ -27,11 +27,10 @@ func asAdmin(objects int, change func(context.Context, *session, *client.Client,
 			if err != nil {
 				return nil, err
 			}
-			o, err := s.Get(ctx, s.name(0))
-			if err := s.check(o.Data, err); err != nil {
+			if err := s.readName(ctx, s.name(0)); err != nil {
 				return nil, err
 			}
-			figures = append(figures, took.Seconds()*1000)
+			figures = append(figures, milliseconds(took))
 		}
 		return figures, nil
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -26,7 +25,7 @@ import (
 // among times the first read of each of a thousand objects, in a swarm of its own that has
 // count in all and has just started. It also logs how long a restart and a listing take,
 // and checks every listed name, also beside a node that hides some and invents others.
-func among(count int) func(context.Context, *session) ([]float64, error) {
+func among(count int) ourRun {
 	return func(ctx context.Context, s *session) (figures []float64, err error) {
 		for i := range names {
 			if _, err := s.Put(ctx, s.name(i), s.value); err != nil {
@@ -54,16 +53,14 @@ func among(count int) func(context.Context, *session) ([]float64, error) {
 		time.Sleep(3 * time.Second) // the nodes' repair is then under way
 		next := 0
 		for range *trials {
-			latencies, _, err := (&load{func(ctx context.Context, _, _ int) error {
-				o, err := s.Get(ctx, s.name(next*7%names))
+			figure, err := s.trial(ctx, &load{func(ctx context.Context, _, _ int) error {
 				next++
-				return s.check(o.Data, err)
-			}, []int{0}}).run(ctx, time.Hour, names / *trials)
+				return s.readName(ctx, s.name(next*7%names))
+			}, []int{0}}, time.Hour, names / *trials)
 			if err != nil {
 				return nil, err
 			}
-			slices.Sort(latencies)
-			figures = append(figures, latencies[len(latencies)/2].Seconds()*1000)
+			figures = append(figures, figure)
 		}
 		if err := s.timeListing(ctx, count, "all nodes honest"); err != nil {
 			return nil, err
@@ -134,7 +131,7 @@ func (s *session) timeListing(ctx context.Context, count int, when string) error
 		}
 	}
 	slices.Sort(want)
-	ls := exec.CommandContext(ctx, s.net.Quorate, "ls", "--home", s.net.Home("alice"))
+	ls := s.command(ctx, "alice", "ls")
 	out, err := ls.StdoutPipe()
 	start := time.Now()
 	if err != nil {

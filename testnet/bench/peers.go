@@ -2,77 +2,144 @@ package main
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
-	"regexp"
-	"slices"
+	"path/filepath"
+	"runtime/debug"
 	"strconv"
-	"strings"
+	"syscall"
+	"time"
 )
 
-// measurePeers runs each peer once, at its best settings, and returns its figures by
-// the names of our workloads.
-func measurePeers(ctx context.Context, chosen []workload) (map[string]float64, error) {
-	figures := map[string]float64{}
-	for _, peer := range []string{"etcd", "vault"} {
-		args := []string{*peers, peer}
-		for _, w := range chosen {
-			if w.peer == peer && !slices.Contains(args, w.theirs) {
-				args = append(args, w.theirs)
-			}
-		}
-		if *peers == "" || len(args) == 2 {
-			continue
-		}
-		cmd := exec.CommandContext(ctx, "bash", args...)
-		cmd.Env = append(os.Environ(), "GOGC=400", "RAFT_WAL=true", "TRIALS="+strconv.Itoa(*trials), "DURATION="+duration.String())
-		cmd.Stderr = os.Stderr
-		out, err := cmd.Output()
-		if err != nil {
-			return nil, fmt.Errorf("measure %s: %w", peer, err)
-		}
-		for _, w := range chosen {
-			if w.peer != peer {
-				continue
-			}
-			if figures[w.name] = peerFigure(w, string(out)); figures[w.name] == 0 {
-				return nil, fmt.Errorf("%s gave no figure for %s:\n%s", peer, w.theirs, out)
-			}
+// system names what is measured.
+type system string
+
+const (
+	quorate system = "quorate"
+	etcd    system = "etcd"
+	vault   system = "vault"
+	ageFile system = "age"
+)
+
+const (
+	members = 3
+	// peerCollection is the GOGC at which the peers and their clients do best.
+	peerCollection = 400
+)
+
+// peers holds the clusters that have been started.
+type peers map[system]*cluster
+
+// measure adds the peer's figures to a row.
+func (p peers) measure(ctx context.Context, w workload, row *result) error {
+	defer debug.SetGCPercent(debug.SetGCPercent(peerCollection))
+	if p[w.peer] == nil {
+		p[w.peer] = &cluster{dir: filepath.Join(*inside, string(w.peer))}
+		start := map[system]func(*cluster, context.Context) error{etcd: (*cluster).startEtcd, vault: (*cluster).startVault}[w.peer]
+		if err := errors.Join(os.Mkdir(p[w.peer].dir, 0o700), p[w.peer].certify(), start(p[w.peer], ctx)); err != nil {
+			return fmt.Errorf("start %s: %w", w.peer, err)
 		}
 	}
-	return figures, nil
+	m := &meter{unit: w.unit}
+	figures, err := w.theirs(ctx, p[w.peer], m)
+	if err != nil {
+		return fmt.Errorf("%s: %w", w.peer, err)
+	}
+	row.compare(w.peer, summarize(figures, m.p99), w.target)
+	return nil
 }
 
-func peerFigure(w workload, output string) float64 {
-	kind, callers, _ := strings.Cut(w.theirs, ":")
-	pattern := fmt.Sprintf(`(?s)%s %s [^\n]*callers=%s .*?%s +([\d.]+)`, w.peer, kind, callers, map[unit]string{perSecond: "ops/s", millis: "p50 ms"}[w.unit])
-	switch kind {
-	case "rss":
-		return largestMatch(regexp.MustCompile(`peak rss (\d+)`), output)
-	case "cli":
-		pattern = `kv get: median ([\d.]+)`
-	case "kill", "freeze":
-		pattern = kind + `[^\n]*longest gap (\d+)`
-	}
-	figures := matches(regexp.MustCompile(pattern), output)
-	return figures[len(figures)/2]
-}
-
-// matches returns the numbers that a pattern's group finds, in rising order, or a
-// single zero.
-func matches(pattern *regexp.Regexp, text string) (figures []float64) {
-	for _, match := range pattern.FindAllStringSubmatch(text, -1) {
-		if figure, err := strconv.ParseFloat(match[1], 64); err == nil {
-			figures = append(figures, figure)
+func (p peers) stop() {
+	for _, c := range p {
+		for i := range c.servers {
+			c.kill(i)
 		}
 	}
-	if slices.Sort(figures); len(figures) == 0 {
-		return []float64{0}
-	}
-	return figures
 }
 
-func largestMatch(pattern *regexp.Regexp, text string) float64 {
-	return slices.Max(matches(pattern, text))
+// peerRun is a workload on a peer.
+type peerRun func(context.Context, *cluster, *meter) ([]float64, error)
+
+// cluster is the servers of one peer.
+type cluster struct {
+	dir     string
+	servers [members]*exec.Cmd
+	token   string // for Vault
+}
+
+func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
+
+func loopback(port int) string { return fmt.Sprint("https://127.0.0.1:", port) }
+
+// start runs a server in a folder of its own, with no more of our environment than it is given.
+func (c *cluster) start(i int, env []string, program string, args ...string) error {
+	dir := c.path(strconv.Itoa(i))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	log, err := os.Create(filepath.Join(dir, "log"))
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
+	cmd.Env = append(env, "HOME="+c.dir, fmt.Sprint("GOGC=", peerCollection))
+	if err = cmd.Start(); err == nil {
+		c.servers[i] = cmd
+	}
+	return errors.Join(err, log.Close())
+}
+
+func (c *cluster) kill(i int) {
+	if cmd := c.servers[i]; cmd != nil {
+		_ = cmd.Process.Signal(syscall.SIGKILL) // it may be dead already
+		_ = cmd.Wait()
+		c.servers[i] = nil
+	}
+}
+
+func peerMemory(_ context.Context, c *cluster, _ *meter) ([]float64, error) {
+	var pids []int
+	for _, server := range c.servers {
+		pids = append(pids, server.Process.Pid)
+	}
+	return largestMemory(peakMemory, pids)
+}
+
+// certify makes the one certificate that is the authority, every server's and the client's.
+func (c *cluster) certify() error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "bench"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(48 * time.Hour),
+		IPAddresses: []net.IP{{127, 0, 0, 1}}, IsCA: true, BasicConstraintsValid: true,
+		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	return errors.Join(err, keyErr,
+		os.WriteFile(c.path("cert.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600),
+		os.WriteFile(c.path("key.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+}
+
+func (c *cluster) tls() (*tls.Config, error) {
+	pair, err := tls.LoadX509KeyPair(c.path("cert.pem"), c.path("key.pem"))
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{pair}}
+	config.RootCAs.AddCert(pair.Leaf)
+	return config, nil
 }

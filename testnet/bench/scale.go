@@ -3,14 +3,17 @@ package main
 import (
 	"context"
 	"errors"
-	"regexp"
+	"fmt"
+	"log"
 	"sync"
 	"time"
+
+	"github.com/quorate/quorate/node/client"
 )
 
 // drain queues waiters behind one holder, and gives the time for each hand-over. It
 // stays level if draining is linear.
-func drain(waiters int) func(context.Context, *session) ([]float64, error) {
+func drain(waiters int) ourRun {
 	return func(ctx context.Context, s *session) (figures []float64, err error) {
 		for range *trials {
 			first, err := s.Lock(ctx, s.name(0))
@@ -20,7 +23,7 @@ func drain(waiters int) func(context.Context, *session) ([]float64, error) {
 			errs := make([]error, waiters)
 			var all sync.WaitGroup
 			for i := range waiters {
-				all.Go(func() { errs[i] = s.lock(ctx, 0, 0) })
+				all.Go(func() { errs[i] = s.lockName(ctx, s.name(0)) })
 			}
 			err = s.awaitQueue(ctx, waiters+1)
 			start := time.Now()
@@ -49,16 +52,48 @@ func (s *session) awaitQueue(ctx context.Context, length int) error {
 	return nil
 }
 
-var anonymousMemory = regexp.MustCompile(`RssAnon:\s*(\d+) kB`)
-
 // lockedOnce locks that many names once each, and gives the largest node's memory
 // afterwards, without the files that it has mapped.
-func lockedOnce(count int) func(context.Context, *session) ([]float64, error) {
+func lockedOnce(count int) ourRun {
 	return func(ctx context.Context, s *session) ([]float64, error) {
-		_, err := s.once(ctx, count, func(name string) error { return s.lockName(ctx, name) })
-		if err != nil {
+		if err := s.once(ctx, count, func(name string) error { return s.lockName(ctx, name) }); err != nil {
 			return nil, err
 		}
 		return memory(anonymousMemory)(ctx, s)
+	}
+}
+
+// ticketed gives carol that many tickets, and times her `quorate get`. It logs the granting, and her Go client's reads.
+func ticketed(count int) ourRun {
+	return func(ctx context.Context, s *session) (_ []float64, err error) {
+		admin, err := client.Open(ctx, client.Options{Home: s.net.Home("admin")})
+		if err != nil {
+			return nil, err
+		}
+		start := time.Now()
+		for i := 0; i < count && err == nil; i++ {
+			err = admin.Grant(ctx, "carol", client.Ticket{Rights: []string{"read"}, Scope: fmt.Sprint(s.name(i), "/")})
+		}
+		log.Printf("%s: a grant takes %v", s.prefix, time.Since(start)/time.Duration(count))
+		name := s.name(count-1) + "/a"
+		_, putErr := s.Put(ctx, name, s.value)
+		if err := errors.Join(err, putErr, admin.Close()); err != nil {
+			return nil, err
+		}
+		carol, err := client.Open(ctx, client.Options{Home: s.net.Home("carol")})
+		if err != nil {
+			return nil, err
+		}
+		reads, err := (&meter{unit: millis}).measure(ctx, 1, func(ctx context.Context, _, _ int) error {
+			o, err := carol.Get(ctx, name)
+			return s.check(o.Data, err)
+		})
+		if err := errors.Join(err, carol.Close()); err != nil {
+			return nil, err
+		}
+		log.Printf("%s: the Go client reads in %s", s.prefix, millis.format(median(reads)))
+		return s.measure(ctx, 1, func(ctx context.Context, _, _ int) error {
+			return s.check(output(s.command(ctx, "carol", "get", name)))
+		})
 	}
 }

@@ -1,256 +1,157 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"os/exec"
-	"sync"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
-	"time"
-
-	"github.com/quorate/quorate/node/client"
-	"github.com/quorate/quorate/testnet"
 )
 
+// ourRun is a workload on Quorate. It gives a figure for each trial.
+type ourRun func(context.Context, *session) ([]float64, error)
+
 type workload struct {
-	name string
-	unit unit
-	// peer is etcd or vault, and theirs its name for the workload.
-	peer, theirs string
-	run          func(context.Context, *session) ([]float64, error)
+	name   string
+	layout layout
+	unit   unit
+	run    ourRun
+	peer   system
+	theirs peerRun
+	target float64 // the ratio to reach, or zero
 }
 
-var workloads = []workload{
-	{"lock:1", millis, "etcd", "lock:1", looping(1, (*session).lock)},
-	{"lock:64", perSecond, "etcd", "lock:64", looping(64, (*session).lock)},
-	{"lock-processes:8", perSecond, "", "", lockProcesses},
-	{"contend:16", perSecond, "etcd", "contend:16", looping(16, (*session).contend)},
-	{"read:1", millis, "vault", "read:1", filled(looping(1, (*session).read))},
-	{"read:64", perSecond, "vault", "read:64", filled(looping(64, (*session).read))},
-	{"read-once:64", perSecond, "vault", "read:64", readOnce},
-	{"gateway:1", millis, "", "", throughGateway(1)},
-	{"gateway:64", perSecond, "", "", throughGateway(64)},
-	{"write:1", millis, "vault", "write:1", looping(1, (*session).write)},
-	{"write:64", perSecond, "vault", "write:64", looping(64, (*session).write)},
-	{"rmw:64", perSecond, "etcd", "rmw:64", filled(looping(64, (*session).update))},
-	{"cli", millis, "vault", "cli", filled(looping(1, (*session).command))},
-	{"rss", mebibytes, "etcd", "rss", memory(peakMemory)},
-	{"kill", millis, "etcd", "kill", stall(syscall.SIGKILL)},
-	{"freeze", millis, "etcd", "freeze", stall(syscall.SIGSTOP)},
-	{"flooded", millis, "", "", flooded},
-	{"drain:100", millis, "", "", drain(100)},
-	{"drain:1000", millis, "", "", drain(1000)},
-	{"drain:10000", millis, "", "", drain(10000)},
-	{"names:100000", mebibytes, "", "", lockedOnce(100_000)},
-	{"names:1000000", mebibytes, "", "", lockedOnce(1_000_000)},
-	{"objects:1000", millis, "", "", among(1000)},
-	{"objects:1000000", millis, "", "", among(1_000_000)},
-	{"reshare:100", millis, "", "", asAdmin(100, reshare)},
-	{"reshare:100000", millis, "", "", asAdmin(100_000, reshare)},
-	{"member-add:100", millis, "", "", asAdmin(100, addMember)},
-	{"member-add:10000", millis, "", "", asAdmin(10_000, addMember)},
-	{"large:1GiB", megabytes, "", "", roundTrip(1<<30, false)},
-	{"large-kill:1GiB", megabytes, "", "", roundTrip(1<<30, true)},
-	{"large-kill:10GiB", megabytes, "", "", roundTrip(10<<30, true)},
-	{"audit-query", millis, "", "", auditQuery},
-	{"run:vote", perSecond, "", "", runChain()},
-	{"run:sample", perSecond, "", "", runChain("--sample", "0.2")},
-	{"run:no-replay", perSecond, "", "", runChain("--sample", "0")},
-	{"run:jq", perSecond, "", "", plainJQ},
-	{"run-memory:1000000", mebibytes, "", "", runMemory(1_000_000)},
-	{"run-memory:10000000", mebibytes, "", "", runMemory(10_000_000)},
-	{"events", perSecond, "", "", delivering(ahead, ourEvents)},
-	{"events-gossipsub", perSecond, "", "", delivering(ahead, bareGossip)},
-	{"events-jetstream", perSecond, "", "", delivering(ahead, jetStream)},
-	{"event:1", millis, "", "", delivering(1, ourEvents)},
+// targets are the workloads of a plain run, in order. Memory comes after the loads, and before any server is restarted.
+var targets = []struct {
+	name  string
+	ratio float64
+}{
+	{"lock:1", 2}, {"lock:64", 4}, {"lock-processes:8", 2}, {"contend:16", 4},
+	{"read:64", 3}, {"read-once:64", 2}, {"read:1", 1.2}, {"write:64", 2}, {"write:1", 2}, {"rmw:64", 1}, {"cli", 3},
+	{"rss", 1 / 1.5}, {"kill", 20}, {"freeze", 20}, {"large:1GiB", 0},
 }
 
-const names = 1000
-
-var nodes = []string{"n1", "n2", "n3", "n4"}
-
-// session is one workload's client.
-type session struct {
-	*client.Client
-	workload
-	net     testnet.Net
-	callers int
-	prefix  string
-	value   []byte
-}
-
-func (w workload) measure(ctx context.Context, net testnet.Net) ([]float64, error) {
-	c, err := client.Open(ctx, client.Options{Home: net.Home("alice")})
-	if err != nil {
-		return nil, err
-	}
-	s := &session{Client: c, workload: w, net: net, prefix: w.name, value: make([]byte, *size)}
-	rand.Read(s.value)
-	figures, err := w.run(ctx, s)
-	if err == nil {
-		err = s.keptUp(ctx)
-	}
-	return figures, errors.Join(err, c.Close())
-}
-
-// keptUp fails if the figure was bought by letting the audit log, or its auditors, fall behind.
-func (s *session) keptUp(ctx context.Context) error {
-	const allowed, shipmentsPerSecond = 8 << 20, 5 // about a second's worth
-	status, err := s.Status(ctx)
-	allowedEntries := uint64(shipmentsPerSecond * len(status.Nodes))
-	for _, n := range status.Nodes {
-		if n.Backlog > allowed {
-			return fmt.Errorf("the audit log is %d MiB behind %s", n.Backlog>>20, n.Name)
+// counted are named KIND:N, in which N is one by default.
+var counted = map[string]func(n int) workload{
+	"lock": func(n int) workload {
+		return workload{unit: unitFor(n), run: looping(n, (*session).lock), peer: etcd, theirs: onEtcd(n, (*etcdSession).lock)}
+	},
+	"lock-processes": func(n int) workload {
+		return workload{unit: perSecond, run: ourProcesses(n), peer: etcd, theirs: etcdProcesses(n)}
+	},
+	"contend": func(n int) workload {
+		return workload{unit: perSecond, run: looping(n, (*session).contend), peer: etcd, theirs: onEtcd(n, (*etcdSession).contend)}
+	},
+	"read": func(n int) workload {
+		return workload{unit: unitFor(n), run: filled(n, (*session).read), peer: vault, theirs: onVault(n, (*vaultSession).read)}
+	},
+	"read-once": func(n int) workload {
+		return workload{unit: perSecond, run: readOnce(n), peer: vault, theirs: onVault(n, (*vaultSession).read)}
+	},
+	"write": func(n int) workload {
+		return workload{unit: unitFor(n), run: writing(n, (*session).write), peer: vault, theirs: onVault(n, (*vaultSession).write)}
+	},
+	"rmw": func(n int) workload {
+		return workload{unit: unitFor(n), run: filled(n, (*session).update), peer: etcd, theirs: onEtcd(n, (*etcdSession).update)}
+	},
+	"cli": func(n int) workload {
+		w := workload{unit: unitFor(n), run: filled(n, (*session).commandGet)}
+		if n == 1 {
+			w.peer, w.theirs = vault, vaultCommand
 		}
-		if n.Unaudited > allowedEntries {
-			return fmt.Errorf("the auditor on %s is %d entries behind the log", n.Name, n.Unaudited)
+		return w
+	},
+	"cli-write": func(n int) workload { return workload{unit: unitFor(n), run: writing(n, (*session).commandPut)} },
+	"cli-lock":  func(n int) workload { return workload{unit: unitFor(n), run: looping(n, (*session).commandLock)} },
+	"gateway": func(n int) workload {
+		return workload{unit: unitFor(n), run: throughGateway(n, filled, (*gateway).read)}
+	},
+	"gateway-write": func(n int) workload {
+		return workload{unit: unitFor(n), run: throughGateway(n, writing, (*gateway).write)}
+	},
+	"gateway-lock": func(n int) workload {
+		return workload{unit: unitFor(n), run: throughGateway(n, looping, (*gateway).lock)}
+	},
+	"drain": func(n int) workload { return workload{unit: millis, run: drain(n)} },
+	"names": func(n int) workload { return workload{unit: mebibytes, run: lockedOnce(n)} },
+	"tickets": func(n int) workload {
+		return workload{unit: millis, run: ticketed(n), layout: layout{own: "tickets" + strconv.Itoa(n)}}
+	},
+	"objects": func(n int) workload {
+		return workload{unit: millis, run: among(n), layout: layout{own: "objects" + strconv.Itoa(n)}}
+	},
+	"reshare":    func(n int) workload { return workload{unit: millis, run: asAdmin(n, reshare)} },
+	"member-add": func(n int) workload { return workload{unit: millis, run: asAdmin(n, addMember)} },
+	"run-memory": func(n int) workload { return workload{unit: mebibytes, run: runMemory(n)} },
+}
+
+var plain = map[string]workload{
+	"rss":              {unit: mebibytes, run: memory(peakMemory), peer: etcd, theirs: peerMemory},
+	"kill":             {unit: millis, run: stall(syscall.SIGKILL), peer: etcd, theirs: etcdStall(syscall.SIGKILL)},
+	"freeze":           {unit: millis, run: stall(syscall.SIGSTOP), peer: etcd, theirs: etcdStall(syscall.SIGSTOP)},
+	"flooded":          {unit: millis, run: flooded},
+	"large:1GiB":       {run: roundTrip(1<<30, false), layout: layout{own: "large"}},
+	"large-kill:1GiB":  {run: roundTrip(1<<30, true), layout: layout{own: "large"}},
+	"large-kill:10GiB": {run: roundTrip(10<<30, true), layout: layout{own: "large"}},
+	"audit-query":      {unit: millis, run: auditQuery, layout: layout{own: "audit"}},
+	"run:vote":         {unit: perSecond, run: runChain()},
+	"run:sample":       {unit: perSecond, run: runChain("--sample", "0.2")},
+	"run:no-replay":    {unit: perSecond, run: runChain("--sample", "0")},
+	"run:jq":           {unit: perSecond, run: plainJQ},
+	"events":           {unit: perSecond, run: delivering(ahead, ourEvents)},
+	"events-gossipsub": {unit: perSecond, run: delivering(ahead, bareGossip)},
+	"events-jetstream": {unit: perSecond, run: delivering(ahead, jetStream)},
+	"event:1":          {unit: millis, run: delivering(1, ourEvents)},
+}
+
+// unitFor gives a lone caller's latency, and the rate of several.
+func unitFor(callers int) unit {
+	if callers == 1 {
+		return millis
+	}
+	return perSecond
+}
+
+func workloadNames() string {
+	return fmt.Sprintf("With :N for a count: %s\nOthers: %s\nAfter a name, @NODES sets the swarm's size. +50ms puts all hosts that far apart, +slow one node, and +KIND makes one lie.",
+		strings.Join(slices.Sorted(maps.Keys(counted)), " "), strings.Join(slices.Sorted(maps.Keys(plain)), " "))
+}
+
+var workloadName = regexp.MustCompile(`^(([a-z-]+)(?::([\w-]+))?)(?:@([1-9]\d?))?(?:\+(.+))?$`)
+
+func choose(list []string) (chosen []workload, err error) {
+	if len(list) == 0 {
+		for _, t := range targets {
+			list = append(list, t.name)
 		}
 	}
-	return err
-}
-
-type step func(s *session, ctx context.Context, caller, i int) error
-
-func (s *session) operation(do step) operation {
-	return func(ctx context.Context, caller, i int) error { return do(s, ctx, caller, i) }
-}
-
-func looping(callers int, do step) func(context.Context, *session) ([]float64, error) {
-	return func(ctx context.Context, s *session) ([]float64, error) {
-		s.callers = callers
-		return measure(ctx, s.unit, callers, s.operation(do))
-	}
-}
-
-func (s *session) name(n int) string { return fmt.Sprintf("%s/%d", s.prefix, n) }
-
-// spread gives each caller its own part of the names.
-func (s *session) spread(caller, i int) string { return s.name(caller + i%(names/s.callers)*s.callers) }
-
-// once has 64 callers visit each of count names, and returns how many a second.
-func (s *session) once(ctx context.Context, count int, visit func(name string) error) (float64, error) {
-	const callers = 64
-	l := load{func(_ context.Context, caller, i int) error { return visit(s.name(caller + i*callers)) }, make([]int, callers)}
-	done, took, err := l.run(ctx, time.Hour, (count+callers-1)/callers)
-	return float64(len(done)) / took.Seconds(), err
-}
-
-func (s *session) fill(ctx context.Context, count int) error {
-	_, err := s.once(ctx, count, func(name string) error {
-		_, err := s.Put(ctx, name, s.value)
-		return err
-	})
-	return err
-}
-
-func filled(run func(context.Context, *session) ([]float64, error)) func(context.Context, *session) ([]float64, error) {
-	return func(ctx context.Context, s *session) ([]float64, error) {
-		if err := s.fill(ctx, names); err != nil {
-			return nil, err
+	for _, name := range list {
+		parts := workloadName.FindStringSubmatch(name)
+		if parts == nil {
+			parts = make([]string, 6)
 		}
-		return run(ctx, s)
-	}
-}
-
-func (s *session) lockName(ctx context.Context, name string) error {
-	hold, err := s.Lock(ctx, name)
-	if err != nil {
-		return err
-	}
-	return hold.Release(ctx)
-}
-
-func (s *session) lock(ctx context.Context, caller, _ int) error {
-	return s.lockName(ctx, s.name(caller))
-}
-
-func (s *session) contend(ctx context.Context, _, _ int) error { return s.lock(ctx, 0, 0) }
-
-func (s *session) check(data []byte, err error) error {
-	if err == nil && !bytes.Equal(data, s.value) {
-		return errors.New("a read gave other bytes than were written")
-	}
-	return err
-}
-
-func (s *session) read(ctx context.Context, caller, i int) error {
-	o, err := s.Get(ctx, s.spread(caller, i))
-	return s.check(o.Data, err)
-}
-
-func (s *session) write(ctx context.Context, caller, i int) error {
-	_, err := s.Put(ctx, s.spread(caller, i), s.value)
-	return err
-}
-
-func (s *session) update(ctx context.Context, caller, _ int) error {
-	hold, err := s.Lock(ctx, s.name(caller))
-	if err != nil {
-		return err
-	}
-	o, err := hold.Get(ctx)
-	if err = s.check(o.Data, err); err == nil {
-		_, err = hold.Put(ctx, s.value)
-	}
-	return errors.Join(err, hold.Release(ctx))
-}
-
-func (s *session) command(ctx context.Context, _, i int) error {
-	return s.check(exec.CommandContext(ctx, s.net.Quorate, "get", "--home", s.net.Home("alice"), s.spread(0, i)).Output())
-}
-
-// readOnce reads versions for which no node has computed its share yet.
-func readOnce(ctx context.Context, s *session) (figures []float64, err error) {
-	count := max(64, min(8*names, 256<<20/max(*size, 1)))
-	for trial := range *trials {
-		s.prefix = fmt.Sprint("once", trial)
-		if err := s.fill(ctx, count); err != nil {
-			return nil, err
+		w, known := plain[parts[1]]
+		if n, err := strconv.Atoi(cmp.Or(parts[3], "1")); !known && err == nil && n > 0 && counted[parts[2]] != nil {
+			w, known = counted[parts[2]](n), true
 		}
-		rate, err := s.once(ctx, count, func(name string) error {
-			o, err := s.Get(ctx, name)
-			return s.check(o.Data, err)
-		})
-		if err != nil {
-			return nil, err
+		if !known {
+			return nil, fmt.Errorf("there is no workload %q; see -help", name)
 		}
-		figures = append(figures, rate)
-	}
-	return figures, nil
-}
-
-// stall stops each node in turn under one caller of locks, and gives the longest
-// time that any lock and unlock took.
-func stall(sig syscall.Signal) func(context.Context, *session) ([]float64, error) {
-	return func(ctx context.Context, s *session) (figures []float64, err error) {
-		stop := s.net.Pause
-		if sig == syscall.SIGKILL {
-			stop = s.net.Kill
+		w.name = name
+		w.layout.nodes, _ = strconv.Atoi(parts[4]) // none is the default
+		if w.layout.vary(parts[5]); parts[1] != name {
+			w.peer = ""
 		}
-		for range *trials {
-			var longest time.Duration
-			for _, node := range nodes {
-				var stopper sync.WaitGroup
-				var stopErr error
-				stopper.Go(func() {
-					time.Sleep(300 * time.Millisecond)
-					stopErr = stop(ctx, node)
-				})
-				latencies, _, err := (&load{s.operation((*session).lock), []int{0}}).run(ctx, time.Second, maxOps)
-				stopper.Wait()
-				if err := errors.Join(err, stopErr, s.net.Up(ctx, testnet.Shape{})); err != nil {
-					return nil, err
-				}
-				time.Sleep(time.Second) // for the client to reconnect
-				for _, latency := range latencies {
-					longest = max(longest, latency)
-				}
+		for _, t := range targets {
+			if t.name == name {
+				w.target = t.ratio
 			}
-			figures = append(figures, longest.Seconds()*1000)
 		}
-		return figures, nil
+		chosen = append(chosen, w)
 	}
+	return chosen, nil
 }

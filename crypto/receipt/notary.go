@@ -6,9 +6,6 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"log/slog"
-
-	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
-	"github.com/oasisprotocol/curve25519-voi/primitives/ed25519/extra/cache"
 )
 
 // Hash is a SHA-256 digest.
@@ -76,25 +73,6 @@ func appendTag(b []byte, p Purpose) []byte {
 type Scheme interface {
 	Sign(key Key, message []byte) []byte
 	Verify(key PublicKey, message, signature []byte) bool
-}
-
-// Ed25519 makes and accepts the very signatures that the standard library does, in less time.
-type Ed25519 struct{}
-
-var (
-	// verifier keeps the keys that it meets in a form that is quicker to use.
-	verifier   = cache.NewVerifier(cache.NewLRUCache(256))
-	asStandard = &voi.Options{Verify: voi.VerifyOptionsStdLib}
-)
-
-// Sign implements [Scheme].
-func (Ed25519) Sign(key Key, message []byte) []byte {
-	return voi.Sign(voi.PrivateKey(key.Private()), message)
-}
-
-// Verify implements [Scheme].
-func (Ed25519) Verify(key PublicKey, message, signature []byte) bool {
-	return verifier.VerifyWithOptions(key[:], message, signature, asStandard)
 }
 
 // Notary makes and checks the signatures of one swarm. Each covers a purpose and

@@ -43,14 +43,26 @@ func Open(body, fileKey []byte) ([]byte, error) {
 	if len(fileKey) != threshold.SecretSize {
 		return nil, fmt.Errorf("open body: file key is %d bytes, want %d", len(fileKey), threshold.SecretSize)
 	}
-	// DecryptReaderAt needs one chunk buffer in all, and Decrypt one for each chunk.
-	r, size, err := age.DecryptReaderAt(bytes.NewReader(body), int64(len(body)), age.NewInjectedFileKeyIdentity(fileKey))
+	var plaintext []byte
+	var err error
+	if header, payload := split(body); len(payload) <= nonceSize+BlockSize+TagSize {
+		plaintext, err = openBlock(header, payload, fileKey)
+	} else {
+		plaintext, err = openBlocks(body, fileKey)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open body: %w", err)
 	}
-	plaintext := make([]byte, size)
-	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), plaintext); err != nil {
-		return nil, fmt.Errorf("open body: %w", err)
-	}
 	return plaintext, nil
+}
+
+func openBlocks(body, fileKey []byte) ([]byte, error) {
+	// DecryptReaderAt needs one chunk buffer in all, and Decrypt one for each chunk.
+	r, size, err := age.DecryptReaderAt(bytes.NewReader(body), int64(len(body)), age.NewInjectedFileKeyIdentity(fileKey))
+	if err != nil {
+		return nil, err
+	}
+	plaintext := make([]byte, size)
+	_, err = io.ReadFull(io.NewSectionReader(r, 0, size), plaintext)
+	return plaintext, err
 }

@@ -176,3 +176,17 @@ func FuzzCapsule(f *testing.F) {
 		}
 	})
 }
+
+func FuzzOpenAgreesWithAge(f *testing.F) {
+	s := sealRandom(f, []byte("label"), 10)
+	header, payload := split(s.body)
+	for _, body := range [][]byte{s.body, header, s.body[:len(header)+nonceSize], s.body[:len(s.body)-1], append(bytes.Clone(s.body), 0), payload} {
+		f.Add(body)
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		ours, err := Open(body, s.fileKey)
+		if theirs, theirErr := openBlocks(body, s.fileKey); (err == nil) != (theirErr == nil) || !bytes.Equal(ours, theirs) {
+			t.Errorf("got %q, %v; and from age %q, %v", ours, err, theirs, theirErr)
+		}
+	})
+}

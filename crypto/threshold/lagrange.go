@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"sync"
 )
 
@@ -70,8 +71,8 @@ func (w weights) interpolate(values []*point) *point {
 		return newPoint().MultiscalarMulVartime(w.scalars, values)
 	}
 	// The library doubles 256 times however small the scalars are.
-	sum := newPoint()
-	for bit := 15; bit >= 0; bit-- {
+	sum, largest := newPoint(), max(slices.Max(w.integers), -slices.Min(w.integers))
+	for bit := bits.Len(uint(largest)) - 1; bit >= 0; bit-- {
 		sum.Add(sum, sum)
 		for i, n := range w.integers {
 			switch {

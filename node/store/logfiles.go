@@ -128,6 +128,10 @@ func (l *logFiles) advance(series *logSeries, entries []fs.DirEntry) error {
 		if err != nil {
 			return err
 		}
+		if id != series.id || series.file == nil {
+			pageByPage(series.file, false)
+			pageByPage(file, true)
+		}
 		err = errors.Join(l.flushFile(file), series.close())
 		series.id, series.file = id, file
 		if err != nil {

@@ -68,7 +68,13 @@ func (s *Store) iterate(prefix, from []byte, visit func(*badger.Item) (more bool
 // readValue copies item's value into buf. A value lent by Badger would hold a
 // lock that a write can need.
 func readValue(item *badger.Item, buf []byte) ([]byte, error) {
-	value, err := item.ValueCopy(buf)
+	value := buf[:0]
+	err := item.Value(func(lent []byte) error {
+		if value = append(value, lent...); item.UserMeta() == markLarge {
+			unmap(lent)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, fmt.Errorf("read key %.64q: %w", item.Key(), err)
 	}

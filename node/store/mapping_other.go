@@ -1,0 +1,9 @@
+//go:build !linux
+
+package store
+
+import "os"
+
+func pageByPage(*os.File, bool) {}
+
+func unmap([]byte) {}

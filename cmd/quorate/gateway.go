@@ -36,6 +36,7 @@ code. OpenTofu and Terraform then need only an empty backend "http" {}.`,
 		case err != nil:
 			return err
 		case !cmd.Flags().Changed("tfstate") && len(args) == 0:
+			cli.Relax()
 			return a.serveGateway(*listen)
 		case !cmd.Flags().Changed("tfstate") || len(args) == 0 || cmd.ArgsLenAtDash() != 0:
 			return cli.Usage("--tfstate NAME, then --, then the command go together; usage: %s", cmd.UseLine())

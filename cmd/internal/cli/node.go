@@ -103,6 +103,7 @@ func NodeCommand(configure func(*node.Config) error) *cobra.Command {
 		if config.Log, err = logs.logger(); err != nil {
 			return err
 		}
+		Relax()
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
 		return node.Run(ctx, config, func(address string) {

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package cli
+
+// Relax does nothing here.
+func Relax() {}

@@ -123,7 +123,7 @@ func (s *Service) commitOften(ctx context.Context) error {
 			since = now.Mono
 		}
 		var b batch
-		if pending.Awaited() || s.recorded != nil || pending.Durable || s.full() || since != 0 && now.Mono >= since+linger {
+		if pending.Awaited() || s.recorded != nil || s.full() || since != 0 && now.Mono >= since+linger {
 			b, since = s.takeBatch(false), 0
 		} else if since != 0 {
 			due = min(due, since+linger)

@@ -143,7 +143,7 @@ func (s *Service) recover() error {
 	r := s.Keeper.Roster()
 	var quiet time.Duration
 	s.core, quiet = access.Start(access.Config{
-		Roster: r, Checker: s.Checker, Share: s.Share(r), Disk: s.disk, Stored: s.disk.usage.of, Rand: rand.Reader, Tamper: s.Hooks.Reply,
+		Self: s.Self, Roster: r, Checker: s.Checker, Share: s.Share(r), Disk: s.disk, Stored: s.disk.usage.of, Rand: rand.Reader, Tamper: s.Hooks.Reply,
 	}, clock.Now(), boot, stored)
 	if quiet > 0 {
 		s.Log.Warn("the machine went down without warning, so this node grants nothing until its old leases are over", "wait", quiet.Round(time.Millisecond))

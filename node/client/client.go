@@ -108,8 +108,10 @@ type Client struct {
 	links   [quorum.MaxNodes]atomic.Pointer[link] // replaced under extending
 	outbox  outbox
 	router  router
-	pings   atomic.Uint64
-	moved   atomic.Int64 // when it last heard of a node's new address, on the monotonic clock
+	// Operations enter the first room. A read that learns of a long body enters the second too.
+	operations, bodies room
+	pings              atomic.Uint64
+	moved              atomic.Int64 // when it last heard of a node's new address, on the monotonic clock
 
 	accused  atomic.Uint64 // the nodes on which a verdict was handed in
 	accusing sync.WaitGroup
@@ -168,8 +170,9 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 			Key: key, Session: journal.SessionOf(key.Public(), connection),
 			Checker: journal.NewChecker(r), Outlook: caller.NewOutlook(), Patience: options.patience(),
 		},
-		memory: newMemory(options, h, r.Swarm()),
-		outbox: outbox{wake: wake.New()},
+		memory:     newMemory(options, h, r.Swarm()),
+		outbox:     outbox{wake: wake.New()},
+		operations: newRoom(), bodies: newRoom(),
 		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
 	}
 	dialer.ActFor(r.Notary(), key)

@@ -55,6 +55,7 @@ type Hold struct {
 	turn       chan struct{}
 	port       *port
 	inner      *caller.Hold // nil once released
+	keeper     *time.Timer  // starts it
 	stopKeeper context.CancelFunc
 	kept       chan struct{} // receives when the keeper has stopped
 	unhook     func() bool
@@ -73,7 +74,7 @@ func (c *Client) Lock(ctx context.Context, name string, options ...LockOption) (
 	if err = errors.Join(err, lock.CheckTerms(terms.Groups, terms.Lease)); err != nil {
 		return nil, err
 	}
-	p, err := c.newPort(ctx)
+	p, err := c.admit(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +83,7 @@ func (c *Client) Lock(ctx context.Context, name string, options ...LockOption) (
 		p.close()
 		return nil, err
 	}
+	p.leave()
 	h := &Hold{
 		client: c, name: name, group: inner.Group(), fence: inner.Fence(),
 		turn: make(chan struct{}, 1), port: p, inner: inner, kept: make(chan struct{}, 1),
@@ -101,15 +103,17 @@ func (h *Hold) look() {
 	}
 }
 
-// resume has a goroutine keep the hold until the next turn.
+// resume has a goroutine keep the hold until the next turn. That often comes at once, so the
+// goroutine starts a moment later.
 func (h *Hold) resume() {
+	const moment = 2 * time.Millisecond
 	h.port.forget(h.inner.ID())
 	h.port.ctx, h.stopKeeper = context.WithCancel(context.Background())
-	go func() {
+	h.keeper = time.AfterFunc(moment, func() {
 		_ = h.inner.Keep() // look reports a loss
 		h.look()
 		h.kept <- struct{}{}
-	}()
+	})
 	h.turn <- struct{}{}
 }
 
@@ -128,8 +132,9 @@ func (h *Hold) inTurn(ctx context.Context, f func() error) error {
 		h.turn <- struct{}{}
 		return cmp.Or(context.Cause(h.ctx), ctx.Err())
 	}
-	h.stopKeeper()
-	<-h.kept
+	if h.stopKeeper(); !h.keeper.Stop() {
+		<-h.kept
+	}
 	h.port.ctx = ctx
 	err := f()
 	if h.inner == nil {
@@ -138,6 +143,16 @@ func (h *Hold) inTurn(ctx context.Context, f func() error) error {
 		h.resume()
 	}
 	return err
+}
+
+// inRoom is [Hold.inTurn] for an operation that sends that many bytes. The hold is kept while it waits for room.
+func (h *Hold) inRoom(ctx context.Context, bytes int, f func() error) error {
+	leave, err := h.client.operations.enter(ctx, bytes)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return h.inTurn(ctx, f)
 }
 
 // Name returns the name that is held.
@@ -167,7 +182,7 @@ func (h *Hold) Get(ctx context.Context, options ...ReadOption) (Object, error) {
 		return Object{}, err
 	}
 	var o caller.Object
-	err = h.inTurn(ctx, func() (err error) {
+	err = h.inRoom(ctx, 0, func() (err error) {
 		o, err = h.inner.Read(which.Version)
 		return err
 	})
@@ -186,7 +201,7 @@ func (h *Hold) Remove(ctx context.Context, options ...WriteOption) (uint64, erro
 
 func (h *Hold) write(ctx context.Context, change caller.Change) (uint64, error) {
 	return h.client.propose(ctx, change, func(r io.Reader) (Content, error) { return h.upload(ctx, r) }, func(change caller.Change) (version uint64, err error) {
-		err = h.inTurn(ctx, func() (err error) {
+		err = h.inRoom(ctx, len(change.Data), func() (err error) {
 			version, err = h.inner.Write(change)
 			return err
 		})

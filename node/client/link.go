@@ -208,7 +208,7 @@ func (l *link) receive(frame *wire.NodeFrame, queue *swarm.Queue) error {
 	}
 	l.mu.Unlock()
 	c.route(events)
-	c.outbox.answered(l.node)
+	c.outbox.answered(l.node, events)
 	return nil
 }
 

@@ -123,11 +123,15 @@ func change(c caller.Change, options []WriteOption) caller.Change {
 }
 
 // run carries out an operation on a name.
-func run[T any](ctx context.Context, c *Client, name string, operation func(p *port, name string) (T, error)) (result T, err error) {
+func run[T any](ctx context.Context, c *Client, name string, operation func(p *port, name string) (T, error)) (T, error) {
+	return runSending(ctx, c, name, 0, operation)
+}
+
+func runSending[T any](ctx context.Context, c *Client, name string, bytes int, operation func(p *port, name string) (T, error)) (result T, err error) {
 	if name, err = names.Clean(name); err != nil {
 		return result, err
 	}
-	p, err := c.newPort(ctx)
+	p, err := c.admit(ctx, bytes)
 	if err != nil {
 		return result, err
 	}
@@ -163,7 +167,7 @@ func (c *Client) Remove(ctx context.Context, name string, options ...WriteOption
 
 func (c *Client) write(ctx context.Context, name string, change caller.Change) (uint64, error) {
 	return c.propose(ctx, change, func(r io.Reader) (Content, error) { return c.Upload(ctx, name, r) }, func(change caller.Change) (uint64, error) {
-		return run(ctx, c, name, func(p *port, name string) (uint64, error) { return c.on(name).Write(p, name, change) })
+		return runSending(ctx, c, name, len(change.Data), func(p *port, name string) (uint64, error) { return c.on(name).Write(p, name, change) })
 	})
 }
 

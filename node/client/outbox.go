@@ -1,52 +1,78 @@
 package client
 
 import (
+	"cmp"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/quorate/quorate/node/internal/wake"
+	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// maxDelay is the longest that messages wait for the answers to earlier ones.
-const maxDelay = 2 * time.Millisecond
+const (
+	// Messages wait for the answers to earlier ones for minDelay or, while the nodes are
+	// slower than they have been, for up to maxDelay. Mere distance does not lengthen it.
+	minDelay, maxDelay = 2 * time.Millisecond, 50 * time.Millisecond
+	// forgetAfter is the age at which an envelope is no longer waited for.
+	forgetAfter = 4 * maxDelay
+)
 
 // outbox holds the messages of all operations until they are signed. Operations
 // wait for their answers, which bounds it.
 //
-// Signatures are most of the cost of a request, on both sides. So while the nodes
-// work on one envelope the next is left to fill, and a busy client sends large
-// ones. A lone operation is never held up, since it sends only when answered.
+// Signatures, syncs and system calls are paid for each envelope, on both sides. So while
+// the nodes work on one, the next is left to fill, and a busy client sends large ones.
+// A lone operation is never held up, since it sends only when answered.
 type outbox struct {
 	wake wake.Bell
 
 	mu       sync.Mutex
 	messages []journal.Outgoing
-	owing    quorum.Set // nodes that have not answered since the last envelope
-	needed   int        // how many of them to wait for
-	ended    bool
+	hurried  bool // somebody waits for one of them
+	awaited  awaited
+	// usual and quickest are of the times that envelopes have taken.
+	usual, quickest time.Duration
+	ended           bool
+}
+
+// awaited is the envelope that the next one waits for.
+type awaited struct {
+	sent   time.Time
+	last   [quorum.MaxNodes]uint64 // the id whose answer shows that a node has got through it
+	needed int                     // how many more nodes to wait for
 }
 
 func (o *outbox) add(messages ...journal.Outgoing) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.messages) == 0 && len(messages) > 0 {
+	hurried := o.hurried || slices.ContainsFunc(messages, func(m journal.Outgoing) bool { return !m.Unhurried })
+	if len(messages) > 0 && (len(o.messages) == 0 || hurried != o.hurried) || len(o.messages) >= journal.MaxLeaves {
 		o.wake.Ring()
 	}
-	o.messages = append(o.messages, messages...)
+	o.messages, o.hurried = append(o.messages, messages...), hurried
 }
 
-func (o *outbox) answered(n quorum.Node) {
+func (o *outbox) answered(n quorum.Node, events []caller.Event) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.owing.Has(n) {
-		o.owing &^= quorum.Only(n)
-		if o.needed--; o.needed == 0 && len(o.messages) > 0 {
-			o.wake.Ring()
-		}
+	f := &o.awaited
+	if f.needed == 0 || f.last[n] == 0 || !slices.ContainsFunc(events, func(e caller.Event) bool { return e.Reply.Id == f.last[n] }) {
+		return
+	}
+	if f.last[n], f.needed = 0, f.needed-1; f.needed > 0 {
+		return
+	}
+	took := time.Since(f.sent)
+	o.usual, o.quickest = cmp.Or(o.usual, took), min(cmp.Or(o.quickest, took), took)
+	o.usual += (took - o.usual) / 4
+	o.quickest += (took - o.quickest) / 4096 // in case the nodes have moved away
+	if len(o.messages) > 0 {
+		o.wake.Ring()
 	}
 }
 
@@ -57,25 +83,40 @@ func (o *outbox) end() {
 	o.wake.Ring()
 }
 
-func (o *outbox) state() (count int, ready bool) {
+// state returns how many messages there are, and how long they may wait from when the first came.
+func (o *outbox) state() (count int, delay time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return len(o.messages), o.ended || len(o.messages) > 0 && o.needed <= 0
+	switch count = len(o.messages); {
+	case o.ended || count >= journal.MaxLeaves:
+		return count, 0
+	case count == 0:
+		return 0, time.Hour
+	case o.awaited.needed > 0:
+		return count, min(max(2*(o.usual-o.quickest), minDelay), maxDelay)
+	case !o.hurried:
+		return count, minDelay
+	}
+	return count, 0
 }
 
 // await returns when it is time to sign.
 func (o *outbox) await(timer *time.Timer) {
-	var late <-chan time.Time
-	count, ready := o.state()
-	for ; !ready; count, ready = o.state() {
-		if count > 0 && late == nil {
-			timer.Reset(maxDelay)
-			defer timer.Stop()
-			late = timer.C
+	var since time.Time
+	count, delay := o.state()
+	for ; delay > 0; count, delay = o.state() {
+		if count == 0 {
+			<-o.wake
+			continue
 		}
+		if since.IsZero() {
+			since = time.Now()
+		}
+		timer.Reset(delay - time.Since(since))
 		select {
 		case <-o.wake:
-		case <-late:
+			timer.Stop()
+		case <-timer.C:
 			return
 		}
 	}
@@ -90,13 +131,20 @@ func (o *outbox) await(timer *time.Timer) {
 func (o *outbox) take(spare []journal.Outgoing, q int) (messages []journal.Outgoing, ended bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	messages, o.messages, o.owing = o.messages, spare, 0
-	for _, m := range messages {
-		if m.Message.Answered() {
-			o.owing |= m.To
+	messages, o.messages, o.hurried = o.messages, spare, false
+	if now := time.Now(); o.awaited.needed == 0 || now.Sub(o.awaited.sent) > forgetAfter {
+		o.awaited = awaited{sent: now}
+		var owing quorum.Set
+		for _, m := range messages {
+			if m.Message.Answered() {
+				owing |= m.To
+				for n := range m.To.Nodes() {
+					o.awaited.last[n] = m.Message.Id
+				}
+			}
 		}
+		o.awaited.needed = min(owing.Len(), q)
 	}
-	o.needed = min(o.owing.Len(), q)
 	return messages, o.ended
 }
 

@@ -38,7 +38,9 @@ type port struct {
 	timer  *time.Timer
 	// look, if set, runs whenever the port is about to wait.
 	look func()
-	mine []caller.Event // taken from events, and not yet returned
+	// leave gives up the operation's room. One that waits for a holder takes up none.
+	leave func()
+	mine  []caller.Event // taken from events, and not yet returned
 
 	// The router's mutex guards these.
 	ids     []uint64
@@ -51,7 +53,7 @@ func (c *Client) newPort(ctx context.Context) (*port, error) {
 		return nil, err
 	}
 	r := &c.router
-	p := &port{client: c, ctx: ctx, wake: wake.New()}
+	p := &port{client: c, ctx: ctx, wake: wake.New(), leave: func() {}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.drained {
@@ -59,6 +61,21 @@ func (c *Client) newPort(ctx context.Context) (*port, error) {
 	}
 	r.ports[p] = struct{}{}
 	r.open.Add(1)
+	return p, nil
+}
+
+// admit is [Client.newPort] for an operation that sends that many bytes, once there is room for it.
+func (c *Client) admit(ctx context.Context, bytes int) (*port, error) {
+	leave, err := c.operations.enter(ctx, bytes)
+	if err != nil {
+		return nil, err
+	}
+	p, err := c.newPort(ctx)
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	p.leave = leave
 	return p, nil
 }
 
@@ -80,6 +97,7 @@ func (p *port) forget(except uint64) {
 }
 
 func (p *port) close() {
+	p.leave()
 	p.forget(0)
 	if p.timer != nil {
 		p.timer.Stop()
@@ -181,7 +199,10 @@ func (p *port) Next(deadline time.Duration) (caller.Event, error) {
 	}
 }
 
+func (p *port) Room(bytes int) (leave func(), err error) { return p.client.bodies.enter(p.ctx, bytes) }
+
 func (p *port) Waiting(name, user string) {
+	p.leave()
 	if notify := p.client.options.OnWait; notify != nil {
 		notify(name, user)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/lock"
+	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
 	"github.com/quorate/quorate/protocols/wire"
@@ -58,6 +59,7 @@ type Disk interface {
 
 // Config is what a core is made of.
 type Config struct {
+	Self    quorum.Node
 	Roster  *roster.Roster
 	Checker *journal.Checker
 	Share   *threshold.KeyShare
@@ -78,10 +80,17 @@ type Core struct {
 	now     vclock.Instant
 	cause   *wire.Record // the input, until it is journaled
 	message int          // the place in its envelope of the one being handled
+	brief   brief        // what that one lets its grant leave out
 	anchors lock.Anchors
 	out     Output
 	life    *wire.Life
 	ceiling *wire.Ceiling
+}
+
+// brief is about the grant to one request. The zero value leaves nothing out.
+type brief struct {
+	id                lock.ID
+	certificate, body bool
 }
 
 // input starts on an input, which is journaled before the first decision that

@@ -31,12 +31,15 @@ func (h *host) Grant(p *lock.Party, g *wire.Grant, content bool) {
 	reply := p.Reply()
 	reply.Kind = &wire.Reply_Grant{Grant: g}
 	var extra *wire.Extra
+	own := p.ID == c.brief.id
 	if o != nil {
-		extra = &wire.Extra{Evidence: history.EvidenceOf(o)}
+		if extra = (&wire.Extra{Evidence: history.EvidenceOf(o)}); own && c.brief.certificate {
+			extra.Evidence.Committed = history.Certify(o.Committed, nil)
+		}
 	}
 	if stored := o.GetCopy(); content && stored.GetBodySize() > 0 && o.Head.GetVersion() >= o.Purge.GetBefore() {
 		c.shareStored(reply, extra, stored, false)
-		if stored.BodySize <= inlineBody {
+		if stored.BodySize <= inlineBody && (!own || !c.brief.body) {
 			extra.Body = c.Disk.Body(stored)
 		}
 	}

@@ -68,6 +68,10 @@ func (c *Core) handle(p *lock.Party, m *wire.Message, extra *wire.Extra) error {
 		if kind.Request.Held && c.Disk.Over(p.Name, p.ID) {
 			return lock.ErrForced
 		}
+		if sender := kind.Request.Brief; sender != nil {
+			c.brief = brief{p.ID, true, *sender != uint32(c.Self)}
+			defer func() { c.brief = brief{} }()
+		}
 		return c.table.Request(*p, kind.Request, &lock.Proof{Checker: c.Checker, Receipts: extra.GetReceipts()})
 	case *wire.Message_Endorse:
 		return c.endorse(p, kind.Endorse, extra)

@@ -41,7 +41,7 @@ func newRig(t testing.TB) *rig {
 	r.AddUser("nobody", 0, "")
 	r.checker = journal.NewChecker(r.Roster)
 	for n := range r.Roster.Quorums().All().Nodes() {
-		config := access.Config{Roster: r.Roster, Checker: r.checker, Share: r.Shares[n], Disk: accesstest.NewDisk(), Rand: rand.Reader}
+		config := access.Config{Self: n, Roster: r.Roster, Checker: r.checker, Share: r.Shares[n], Disk: accesstest.NewDisk(), Rand: rand.Reader}
 		core, _ := access.Start(config, r.now, "boot", access.Stored{Past: lock.NewPast(nil)})
 		core.Take()
 		r.cores, r.writers = append(r.cores, core), append(r.writers, journal.NewWriter(r.Roster.Notary(), r.Nodes[n], n, 1))

@@ -48,6 +48,8 @@ type Port interface {
 	// the latest. An error ends the operation; it has a Timeout method that
 	// returns true if the operation's time is up.
 	Next(deadline time.Duration) (Event, error)
+	// Room waits until a body of that size may be asked for, and is not called under a lock.
+	Room(bytes int) (leave func(), err error)
 	// Waiting says that a lock is busy. User is empty if nobody was named.
 	Waiting(name, user string)
 	// Warn says that a node misbehaved, and was bypassed. Proof is nil if there is none.

@@ -18,12 +18,14 @@ func (c *call) judge() history.Judge {
 	return history.Judge{Roster: c.port.Roster(), Quorums: c.quorums, Checker: c.Checker, Name: c.name, Wall: c.port.Now().Wall}
 }
 
-// reports returns the heads in the hold's grants, and the nodes that gave them.
+// reports returns the heads in the hold's grants, and the nodes that gave all their evidence too.
 func (h *Hold) reports(aside quorum.Set) (reports []history.Report, nodes quorum.Set) {
 	reports = make([]history.Report, 0, len(h.owed))
 	for n := range (h.call.quorums.All() &^ aside).Nodes() {
 		if v := h.attempt.Vote(n); v != nil {
-			reports, nodes = append(reports, history.Report{Statement: v.Statement, Evidence: v.Evidence}), nodes|quorum.Only(n)
+			if reports = append(reports, history.Report{Statement: v.Statement, Evidence: v.Evidence}); !h.attempt.Brief(v) {
+				nodes |= quorum.Only(n)
+			}
 		}
 	}
 	return reports, nodes
@@ -165,7 +167,7 @@ func (c *call) head(action wire.Action, try bool) (v *version, head *history.Hea
 func (c *call) announce(v *version, certificate []byte, to, lacking quorum.Set) {
 	m := c.message(wire.Action_SETTLE)
 	m.Kind = &wire.Message_Commit{Commit: &wire.Commit{}}
-	out := journal.Outgoing{To: to, Message: m, Extra: &wire.Extra{Certificate: certificate}}
+	out := journal.Outgoing{To: to, Message: m, Extra: &wire.Extra{Certificate: certificate}, Unhurried: true}
 	if lacking != 0 && v.record.Hist != nil {
 		whole := &wire.Extra{Certificate: certificate, Records: []*wire.Signed{v.record.Signed}, Body: v.sealed.Body}
 		out.Own = map[quorum.Node]*wire.Extra{}

@@ -138,6 +138,10 @@ func (c *call) enterOnce(action wire.Action, terms Terms, content bool) (*Hold, 
 		return nil, err
 	}
 	first, hedge := c.Outlook.first(c.aQuorum(), c.quorums.All()), c.Outlook.hedge()
+	if c.Outlook.crowded(c.name) {
+		first = c.Outlook.first(quorum.MaxNodes, c.quorums.All()) // a waiter must queue at every node
+	}
+	want.Brief = first.Len() == c.aQuorum() // or the node with the body may not be among those that count
 	start := c.now()
 	h := &Hold{call: c, term: c.term, owed: make([]time.Duration, c.quorums.Seats())}
 	h.attempt, c.hold = lock.Begin(start, id, want, c.quorums, first, c.Outlook.clock(c.quorums), doubt), h
@@ -146,7 +150,7 @@ func (c *call) enterOnce(action wire.Action, terms Terms, content bool) (*Hold, 
 		h.leave()
 		return nil, err
 	}
-	if !h.attempt.Contended() {
+	if c.Outlook.entered(c.name, h.attempt.Contended()); !h.attempt.Contended() {
 		c.Outlook.timed(start, c.now(), first&^h.heard)
 	}
 	return h, nil

@@ -19,17 +19,19 @@ import (
 // Outlook is what a session has learnt about the nodes. It decides whom to ask
 // first, and so affects speed and never safety. It is safe for concurrent use.
 type Outlook struct {
-	mu       sync.Mutex
-	down     quorum.Set
-	reasons  [quorum.MaxNodes]string // why a node is down
-	liars    quorum.Set
-	accusers [quorum.MaxNodes]quorum.Set
-	grants   [quorum.MaxNodes]journal.Statement // the last from each node
-	slow     quorum.Set                         // overtaken by nodes that were asked later
-	awake    quorum.Set                         // heard from since then
-	pardon   time.Duration                      // when the slow nodes that are awake get another chance
-	clocks   vclock.Vector
-	typical  time.Duration // of a round; zero until one was timed
+	mu        sync.Mutex
+	down      quorum.Set
+	reasons   [quorum.MaxNodes]string // why a node is down
+	liars     quorum.Set
+	accusers  [quorum.MaxNodes]quorum.Set
+	grants    [quorum.MaxNodes]journal.Statement // the last from each node
+	slow      quorum.Set                         // overtaken by nodes that were asked later
+	awake     quorum.Set                         // heard from since then
+	pardon    time.Duration                      // when the slow nodes that are awake get another chance
+	probation time.Duration                      // the last wait for that
+	clocks    vclock.Vector
+	typical   time.Duration // of a round; zero until one was timed
+	busy      string        // the name that last had a rival, until it has none
 }
 
 // NewOutlook returns the outlook of a session that knows nothing yet.
@@ -130,7 +132,7 @@ func (o *Outlook) first(count int, among quorum.Set) (nodes quorum.Set) {
 // timed takes a round that has just ended, and the nodes that were asked first in
 // it and did not answer.
 func (o *Outlook) timed(start, now time.Duration, late quorum.Set) {
-	const probation = time.Second
+	const shortest, longest = time.Second, 30 * time.Second
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.typical = cmp.Or(o.typical, now-start, 1)
@@ -139,8 +141,30 @@ func (o *Outlook) timed(start, now time.Duration, late quorum.Set) {
 		o.slow &^= o.awake
 	}
 	if late &^= o.slow; late != 0 {
-		o.slow, o.awake, o.pardon = o.slow|late, o.awake&^late, now+probation
+		// Each chance that a node wastes holds up a round, so it gets them ever more seldom.
+		if now >= o.pardon+longest {
+			o.probation = 0
+		}
+		o.probation = min(max(4*o.probation, shortest), longest)
+		o.slow, o.awake, o.pardon = o.slow|late, o.awake&^late, now+o.probation
 	}
+}
+
+func (o *Outlook) entered(name string, contended bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if contended {
+		o.busy = name
+	} else if o.busy == name {
+		o.busy = ""
+	}
+}
+
+// crowded reports whether a request on the name is likely to wait.
+func (o *Outlook) crowded(name string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.busy == name
 }
 
 // distrust reports whether the node was trusted until now.

@@ -108,6 +108,13 @@ func (v *version) obtain(c *call, body bool, have func() bool) error {
 	if have() {
 		return nil
 	}
+	if body && c.hold == nil && v.record.GetBulk() == nil {
+		leave, err := c.port.Room(int(min(v.record.GetSize(), history.MaxSize)))
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
 	var without quorum.Set
 	err := c.ask(question{message: v.fetch(c, wire.Action_SETTLE, &wire.Fetch{Body: body}), count: 1, hear: func(e Event) progress {
 		if v.take(c, e); have() || body && v.described() && v.purged(c) != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/history"
 	"github.com/quorate/quorate/protocols/journal"
+	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -92,7 +93,7 @@ func (h *Hold) write(change Change, sealed history.Sealed) (uint64, error) {
 		Size: change.size(), Epoch: uint64(r.Epoch()), Clock: c.Outlook.vector(c.quorums), Time: c.port.Now().Wall,
 	}
 	hist.Body, hist.Capsule = sealed.Digests()
-	p := &proposal{action: change.action(), certificate: h.head.Certificate()}
+	p := &proposal{action: change.action(), before: h.head}
 	if change.Large != nil {
 		if err := change.Large.describe(c, hist); err != nil {
 			return 0, err
@@ -139,7 +140,7 @@ func (h *Hold) check(change Change) error {
 type proposal struct {
 	action      wire.Action
 	version     *version
-	certificate []byte         // of the version before a new one
+	before      *history.Head  // what a new one extends
 	endorsement []byte         // of an old one
 	receipts    []*wire.Signed // for the bulk of a new one
 }
@@ -152,7 +153,7 @@ func (h *Hold) settle(head *history.Head, v *version) error {
 	mark := head.Mark.Under(h.Fence())
 	m := h.call.message(wire.Action_SETTLE)
 	m.Kind = &wire.Message_Endorse{Endorse: &wire.Endorse{Hold: h.attempt.ID(), Mark: mark}}
-	receipts, _, err := h.vote(m, mark, (*wire.Reply).GetEndorsed, func(*wire.Grant) *wire.Extra {
+	receipts, _, err := h.vote(m, mark, (*wire.Reply).GetEndorsed, func(*lock.Vote) *wire.Extra {
 		return &wire.Extra{Receipts: head.Receipts, Evidence: head.Evidence}
 	})
 	if err != nil {
@@ -170,9 +171,12 @@ func (h *Hold) commit(p *proposal) error {
 	h.unfinished = p
 	m := c.message(p.action)
 	m.Kind = &wire.Message_Store{Store: &wire.Store{Hold: h.attempt.ID(), Mark: v.mark, Record: v.record.Signed}}
-	receipts, stored, err := h.vote(m, v.mark, (*wire.Reply).GetStored, func(g *wire.Grant) *wire.Extra {
-		extra := &wire.Extra{Certificate: p.certificate, Endorsement: p.endorsement, BulkReceipts: p.receipts}
-		if !g.Head.SameVersion(v.mark) {
+	receipts, stored, err := h.vote(m, v.mark, (*wire.Reply).GetStored, func(vote *lock.Vote) *wire.Extra {
+		extra := &wire.Extra{Endorsement: p.endorsement, BulkReceipts: p.receipts}
+		if p.before != nil && !history.Claimed(vote.Evidence).SameVersion(p.before.Mark) {
+			extra.Certificate = p.before.Certificate()
+		}
+		if !vote.Grant.Head.SameVersion(v.mark) {
 			extra.Body = v.sealed.Body
 		}
 		return extra
@@ -192,7 +196,7 @@ func (h *Hold) commit(p *proposal) error {
 // vote sends a message under each of the hold's grants, until a quorum answers
 // with the mark. It picks up more grants if those that it has fall short. It also
 // returns the nodes that took the message, or that it is on its way to.
-func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *wire.Mark, extra func(*wire.Grant) *wire.Extra) ([]*wire.Receipt, quorum.Set, error) {
+func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *wire.Mark, extra func(*lock.Vote) *wire.Extra) ([]*wire.Receipt, quorum.Set, error) {
 	for {
 		if receipts, reached, err := h.voteOnce(m, mark, markIn, extra); !errors.Is(err, errRegrouped) {
 			return receipts, reached, err
@@ -200,7 +204,7 @@ func (h *Hold) vote(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *
 	}
 }
 
-func (h *Hold) voteOnce(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *wire.Mark, extra func(*wire.Grant) *wire.Extra) ([]*wire.Receipt, quorum.Set, error) {
+func (h *Hold) voteOnce(m *wire.Message, mark *wire.Mark, markIn func(*wire.Reply) *wire.Mark, extra func(*lock.Vote) *wire.Extra) ([]*wire.Receipt, quorum.Set, error) {
 	c := h.call
 	var receipts []*wire.Receipt
 	var agreed, first, sent quorum.Set
@@ -215,7 +219,7 @@ func (h *Hold) voteOnce(m *wire.Message, mark *wire.Mark, markIn func(*wire.Repl
 		out := journal.Outgoing{Message: m, Own: map[quorum.Node]*wire.Extra{}}
 		for n := range (c.quorums.All() &^ agreed).Nodes() {
 			if v := h.attempt.Vote(n); v != nil && v.Grant.Serial != used[n] {
-				used[n], out.To, out.Own[n] = v.Grant.Serial, out.To|quorum.Only(n), extra(v.Grant)
+				used[n], out.To, out.Own[n] = v.Grant.Serial, out.To|quorum.Only(n), extra(v)
 				out.Own[n].Grant = v.Grant.Serial
 			}
 		}

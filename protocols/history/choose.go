@@ -194,14 +194,14 @@ func (j Judge) committed(e *wire.Evidence, reports []Report) *wire.Mark {
 	if mark, err := Committed(j.Checker, j.Name, e.GetCommitted()); err == nil {
 		return mark
 	}
-	if mark := claimed(e); j.Quorums.HasHonest(claimants(reports, mark)) {
+	if mark := Claimed(e); j.Quorums.HasHonest(claimants(reports, mark)) {
 		return mark
 	}
 	return nil
 }
 
-// claimed returns the mark that a node says is committed, unchecked.
-func claimed(e *wire.Evidence) *wire.Mark {
+// Claimed returns the mark that a node says is committed, unchecked.
+func Claimed(e *wire.Evidence) *wire.Mark {
 	var certificate wire.Certificate
 	if certificate.UnmarshalVTUnsafe(e.GetCommitted()) != nil {
 		return nil
@@ -211,7 +211,7 @@ func claimed(e *wire.Evidence) *wire.Mark {
 
 func claimants(reports []Report, mark *wire.Mark) (nodes quorum.Set) {
 	for _, r := range reports {
-		if claimed(r.Evidence).Same(mark) {
+		if Claimed(r.Evidence).Same(mark) {
 			nodes |= quorum.Only(r.Node)
 		}
 	}

@@ -72,6 +72,8 @@ type Outgoing struct {
 	Extra   *wire.Extra
 	// Own holds, for nodes that need one, an extra to use in place of Extra.
 	Own map[quorum.Node]*wire.Extra
+	// Unhurried says that nobody is known to wait for it, so it may wait a moment for company.
+	Unhurried bool
 }
 
 // ExtraFor returns what goes beside the message to one node.

@@ -19,6 +19,8 @@ type Want struct {
 	Groups  []string // none: exclusive
 	Lease   time.Duration
 	Content bool
+	// Brief lets the first grants leave out what is needed only if the nodes disagree.
+	Brief bool
 }
 
 // Vote is one node's grant.
@@ -118,11 +120,15 @@ func (a *Attempt) Ask(now time.Duration, to quorum.Set) {
 	if to == a.quorums.All() {
 		a.renew, a.shown = now+a.want.Lease/4, a.entered
 	}
-	m := a.message()
-	m.Kind = &wire.Message_Request{Request: &wire.Request{
+	r := &wire.Request{
 		Groups: a.want.Groups, LeaseMs: uint32(a.want.Lease.Milliseconds()), Fence: a.fence,
 		Round: a.round, Rank: a.rank, Held: a.entered, Content: a.want.Content, Durable: a.durable,
-	}}
+	}
+	if a.want.Brief && a.round == 1 {
+		r.Brief = new(uint32(quorum.Of(to).Seats() - 1))
+	}
+	m := a.message()
+	m.Kind = &wire.Message_Request{Request: r}
 	m.Op, m.Name, m.Action = a.want.Op, a.want.Name, a.want.Action
 	a.Outbox = append(a.Outbox, journal.Outgoing{To: to, Message: m, Extra: a.proof})
 }
@@ -141,6 +147,9 @@ func (a *Attempt) Regroup(now time.Duration, quorums quorum.System) {
 	}
 	a.Ask(now, quorums.All())
 }
+
+// Brief reports whether a vote may have left out the certificate of its head.
+func (a *Attempt) Brief(v *Vote) bool { return a.want.Brief && v.Grant.Round == 1 }
 
 // Widen asks the nodes that were not asked yet.
 func (a *Attempt) Widen(now time.Duration) { a.Ask(now, a.quorums.All()&^a.asked) }
@@ -272,7 +281,7 @@ func (a *Attempt) Release(now vclock.Instant) {
 	}
 	m := a.message()
 	m.Name, m.Kind = a.want.Name, &wire.Message_Release{Release: r}
-	a.Outbox = append(a.Outbox, journal.Outgoing{To: a.asked, Message: m})
+	a.Outbox = append(a.Outbox, journal.Outgoing{To: a.asked, Message: m, Unhurried: !a.contended && !a.shown})
 	a.lost = true
 }
 

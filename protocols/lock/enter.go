@@ -27,6 +27,9 @@ func (a *Attempt) advance(now time.Duration) {
 		a.enter(group, votes)
 	case a.contended && a.rank == 0:
 		a.claimRank(now)
+		if last := len(a.Outbox) - 1; a.rank != 0 && len(votes) == 0 {
+			a.Outbox[last].Unhurried = true // it holds no grant that could be in another's way
+		}
 	case !a.quorums.IsQuorum(voters(votes)):
 		a.doubted = 0
 	case a.exclusive():

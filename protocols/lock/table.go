@@ -148,7 +148,7 @@ func (t *Table) Request(p Party, r *wire.Request, proof *Proof) error {
 	case r.Durable && (!r.Held || p.Action != wire.Action_LOCK):
 		return errors.New("only a lock that was entered can be made durable")
 	}
-	class, err := classify(p, e, r, proof)
+	class, err := t.classify(p, e, r, proof)
 	if err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (t *Table) Request(p Party, r *wire.Request, proof *Proof) error {
 }
 
 // classify checks the proof of whatever a request newly claims.
-func classify(p Party, e *entry, r *wire.Request, proof *Proof) (class, error) {
+func (t *Table) classify(p Party, e *entry, r *wire.Request, proof *Proof) (class, error) {
 	was := unranked
 	if e != nil {
 		was = e.class
@@ -197,6 +197,9 @@ func classify(p Party, e *entry, r *wire.Request, proof *Proof) (class, error) {
 	case r.Held:
 		return held, proof.held(p, r)
 	case was == unranked && r.Rank != 0:
+		if e != nil && e.stamp <= r.Rank && r.Rank <= t.clock {
+			return ranked, nil // it passes nothing that came here before it, and moves no counter
+		}
 		return ranked, proof.ranked(p, r)
 	}
 	return was, nil

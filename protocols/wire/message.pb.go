@@ -465,11 +465,12 @@ type Request struct {
 	Groups        []string               `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"` // none: exclusive
 	LeaseMs       uint32                 `protobuf:"varint,2,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
 	Fence         uint64                 `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
-	Round         uint32                 `protobuf:"varint,4,opt,name=round,proto3" json:"round,omitempty"`     // echoed, so that the client knows when the lease began
-	Rank          uint64                 `protobuf:"varint,5,opt,name=rank,proto3" json:"rank,omitempty"`       // proved by Extra.receipts
-	Held          bool                   `protobuf:"varint,6,opt,name=held,proto3" json:"held,omitempty"`       // the client has entered; proved by Extra.receipts
-	Content       bool                   `protobuf:"varint,7,opt,name=content,proto3" json:"content,omitempty"` // send the body and a key share with the grant
-	Durable       bool                   `protobuf:"varint,8,opt,name=durable,proto3" json:"durable,omitempty"` // with held: from now on the grant has no lease
+	Round         uint32                 `protobuf:"varint,4,opt,name=round,proto3" json:"round,omitempty"`       // echoed, so that the client knows when the lease began
+	Rank          uint64                 `protobuf:"varint,5,opt,name=rank,proto3" json:"rank,omitempty"`         // proved by Extra.receipts
+	Held          bool                   `protobuf:"varint,6,opt,name=held,proto3" json:"held,omitempty"`         // the client has entered; proved by Extra.receipts
+	Content       bool                   `protobuf:"varint,7,opt,name=content,proto3" json:"content,omitempty"`   // send the body and a key share with the grant
+	Durable       bool                   `protobuf:"varint,8,opt,name=durable,proto3" json:"durable,omitempty"`   // with held: from now on the grant has no lease
+	Brief         *uint32                `protobuf:"varint,9,opt,name=brief,proto3,oneof" json:"brief,omitempty"` // a grant given at once may lack the certificate and, except from this node, the body
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -558,6 +559,13 @@ func (x *Request) GetDurable() bool {
 		return x.Durable
 	}
 	return false
+}
+
+func (x *Request) GetBrief() uint32 {
+	if x != nil && x.Brief != nil {
+		return *x.Brief
+	}
+	return 0
 }
 
 // Yield gives back a grant that the client has not entered on, and never will.
@@ -2561,7 +2569,7 @@ const file_message_proto_rawDesc = "" +
 	"\x03end\x18\x0f \x01(\v2\x0f.quorate.v1.EndH\x00R\x03end\x12)\n" +
 	"\x05purge\x18\x12 \x01(\v2\x11.quorate.v1.PurgeH\x00R\x05purge\x12)\n" +
 	"\x05begin\x18\x1e \x01(\v2\x11.quorate.v1.BeginH\x00R\x05beginB\x06\n" +
-	"\x04kind\"\xc4\x01\n" +
+	"\x04kind\"\xe9\x01\n" +
 	"\aRequest\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\tR\x06groups\x12\x19\n" +
 	"\blease_ms\x18\x02 \x01(\rR\aleaseMs\x12\x14\n" +
@@ -2570,7 +2578,9 @@ const file_message_proto_rawDesc = "" +
 	"\x04rank\x18\x05 \x01(\x04R\x04rank\x12\x12\n" +
 	"\x04held\x18\x06 \x01(\bR\x04held\x12\x18\n" +
 	"\acontent\x18\a \x01(\bR\acontent\x12\x18\n" +
-	"\adurable\x18\b \x01(\bR\adurable\"\x1d\n" +
+	"\adurable\x18\b \x01(\bR\adurable\x12\x19\n" +
+	"\x05brief\x18\t \x01(\rH\x00R\x05brief\x88\x01\x01B\b\n" +
+	"\x06_brief\"\x1d\n" +
 	"\x05Yield\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\x04R\x05grant\"\xa3\x01\n" +
 	"\aRelease\x12\x18\n" +
@@ -2882,6 +2892,7 @@ func file_message_proto_init() {
 		(*Message_Purge)(nil),
 		(*Message_Begin)(nil),
 	}
+	file_message_proto_msgTypes[1].OneofWrappers = []any{}
 	file_message_proto_msgTypes[15].OneofWrappers = []any{
 		(*Reply_Grant)(nil),
 		(*Reply_Wait)(nil),

@@ -227,6 +227,8 @@ func (c *client) Next(deadline time.Duration) (caller.Event, error) {
 	}
 }
 
+func (*client) Room(int) (leave func(), err error) { return func() {}, nil }
+
 func (c *client) Waiting(name, user string) {
 	c.w.log("%s waits for %s, which %s holds", c.name, name, user)
 }

@@ -62,7 +62,7 @@ func (w *world) addNode() *node {
 func (n *node) now() vclock.Instant { return n.clock.at(n.w.now) }
 
 func (n *node) newCore(d *disk) (*access.Core, time.Duration) {
-	config := access.Config{Roster: n.roster, Checker: n.checker, Share: n.share(), Disk: d, Rand: rand.Reader, Tamper: n.observe}
+	config := access.Config{Self: n.id, Roster: n.roster, Checker: n.checker, Share: n.share(), Disk: d, Rand: rand.Reader, Tamper: n.observe}
 	return access.Start(config, n.now(), fmt.Sprint(n.boots), d.stored())
 }
 

@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"strconv"
 	"syscall"
 	"time"
@@ -33,7 +32,8 @@ const (
 
 const (
 	members = 3
-	// peerCollection is the GOGC at which the peers and their clients do best.
+	// peerCollection is the GOGC at which the peers do best. This program, which is every system's
+	// client, has it too. Quorate's own processes keep their default.
 	peerCollection = 400
 )
 
@@ -42,7 +42,6 @@ type peers map[system]*cluster
 
 // measure adds the peer's figures to a row.
 func (p peers) measure(ctx context.Context, w workload, row *result) error {
-	defer debug.SetGCPercent(debug.SetGCPercent(peerCollection))
 	if p[w.peer] == nil {
 		p[w.peer] = &cluster{dir: filepath.Join(*inside, string(w.peer))}
 		start := map[system]func(*cluster, context.Context) error{etcd: (*cluster).startEtcd, vault: (*cluster).startVault}[w.peer]

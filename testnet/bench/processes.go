@@ -43,9 +43,6 @@ func inProcesses(ctx context.Context, m *meter, count int, of system, dir string
 			if err != nil {
 				return err
 			}
-			if of == etcd {
-				cmd.Env = append(os.Environ(), fmt.Sprint("GOGC=", peerCollection))
-			}
 			out, err := cmd.Output()
 			return errors.Join(err, json.Unmarshal(out, &parts[i]))
 		})

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -19,12 +18,7 @@ type Blobs struct {
 
 	appending sync.Mutex
 	end       atomic.Uint64 // changed under appending
-	length    uint64        // as far as Append has written
 }
-
-// roomAhead is how many zeros follow a small blob that lengthens the file. The next ones then
-// need only their own blocks synced.
-const roomAhead = 128 << 10
 
 // OpenBlobs opens the file at path, whose index last recorded the length end,
 // and creates it if end is zero. Bytes past end were never acknowledged and are
@@ -97,15 +91,13 @@ func (b *Blobs) Append(parts ...[]byte) (offset uint64, err error) {
 	b.appending.Lock()
 	defer b.appending.Unlock()
 	offset = b.end.Load()
-	joined := bytes.Join(parts, nil) // a copy costs less than a system call for each
-	end := offset + uint64(len(joined))
-	if end > b.length && len(joined) < roomAhead/8 {
-		joined = append(joined, make([]byte, roomAhead)...)
+	end := offset
+	for _, part := range parts {
+		if _, err := b.file.WriteAt(part, int64(end)); err != nil {
+			return 0, fmt.Errorf("append blob: %w", err)
+		}
+		end += uint64(len(part))
 	}
-	if _, err := b.file.WriteAt(joined, int64(offset)); err != nil {
-		return 0, fmt.Errorf("append blob: %w", err)
-	}
-	b.length = max(b.length, offset+uint64(len(joined)))
 	// Counted first, so that a Sync covers any End seen before it.
 	b.syncs.wrote()
 	b.end.Store(end)
@@ -137,9 +129,9 @@ func (b *Blobs) Sync() error {
 	return nil
 }
 
-// Close syncs the file, and closes it without the zeros past its end.
+// Close syncs and closes the file.
 func (b *Blobs) Close() error {
 	b.appending.Lock()
 	defer b.appending.Unlock()
-	return errors.Join(b.Sync(), b.file.Truncate(int64(b.End())), b.file.Close())
+	return errors.Join(b.Sync(), b.file.Close())
 }

@@ -103,8 +103,6 @@ type version struct {
 	mark, before *wire.Mark
 	record       history.Record
 	body         []byte
-	// certified says that a quorum has stored it, so an honest node has checked its capsule.
-	certified bool
 }
 
 func parseVersion(name string, mark *wire.Mark, signed *wire.Signed, body []byte) (version, error) {
@@ -115,7 +113,7 @@ func parseVersion(name string, mark *wire.Mark, signed *wire.Signed, body []byte
 	if err != nil {
 		return version{}, err
 	}
-	return version{mark: mark, before: record.Before(), record: record, body: body}, nil
+	return version{mark, record.Before(), record, body}, nil
 }
 
 // checkNew checks a version that its author proposes for the first time. It
@@ -186,10 +184,8 @@ func (c *Core) addCopy(name string, v version) (*wire.Copy, error) {
 	}
 	var capsule []byte
 	if sealed.Capsule != nil {
-		if !v.certified {
-			if err := history.CheckCapsule(c.Roster, name, sealed.Capsule); err != nil {
-				return nil, err
-			}
+		if err := history.CheckCapsule(c.Roster, name, sealed.Capsule); err != nil {
+			return nil, err
 		}
 		capsule = sealed.Capsule.Bytes()
 	}
@@ -212,8 +208,7 @@ func (c *Core) commit(p *lock.Party, extra *wire.Extra) error {
 	if len(extra.Records) > 0 {
 		signed = extra.Records[0]
 	}
-	v, err := parseVersion(p.Name, mark, signed, extra.Body)
-	if v.certified = true; err == nil && c.adopt(p.Name, o, v, nil) == nil {
+	if v, err := parseVersion(p.Name, mark, signed, extra.Body); err == nil && c.adopt(p.Name, o, v, nil) == nil {
 		c.journal(&wire.Record{Kind: &wire.Record_Committed{Committed: &wire.Committed{Name: p.Name, Mark: mark, Adopted: true}}})
 	}
 	return nil

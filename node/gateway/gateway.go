@@ -14,6 +14,8 @@ import (
 	"runtime"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/quorate/quorate/node/client"
 	"github.com/quorate/quorate/protocols/fault"
 )
@@ -56,6 +58,8 @@ type Gateway struct {
 	listener net.Listener
 	logins   logins
 	leases   leases
+
+	downloads, buffered *semaphore.Weighted
 }
 
 // Listen opens a loopback address such as 127.0.0.1:0. [Gateway.Serve] closes it.
@@ -70,7 +74,10 @@ func Listen(address string, config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another port with --listen", err)
 	}
-	return &Gateway{config: config, listener: listener, logins: newLogins(), leases: leases{byID: map[string]*lease{}}}, nil
+	return &Gateway{
+		config: config, listener: listener, logins: newLogins(), leases: leases{byID: map[string]*lease{}},
+		downloads: semaphore.NewWeighted(maxDownloads), buffered: semaphore.NewWeighted(maxBuffered),
+	}, nil
 }
 
 // CheckAddress says what is wrong, if anything, with an address for [Listen].

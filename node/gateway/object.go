@@ -60,6 +60,9 @@ func (g *Gateway) send(w http.ResponseWriter, r *http.Request, from object, time
 	ctx, cancel := within(r.Context(), timeout)
 	defer cancel()
 	o, err := from.Get(ctx, append(options, client.Unread())...)
+	if err == nil && o.Large != nil {
+		err = claim(ctx, r, g.downloads, 1)
+	}
 	if err != nil {
 		return err
 	}

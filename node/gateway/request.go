@@ -80,5 +80,9 @@ func (g *Gateway) upload(r *http.Request, name string, body io.Reader) (client.C
 	if err := client.CheckLength(r.ContentLength); err != nil {
 		return client.Content{}, refuse(http.StatusRequestEntityTooLarge, "invalid", "%v", err)
 	}
+	// A length that is not known is negative, and so counts as the most.
+	if err := claim(r.Context(), r, g.buffered, int64(min(uint64(r.ContentLength), client.MaxSmall))); err != nil {
+		return client.Content{}, err
+	}
 	return g.config.Client.Upload(r.Context(), name, body)
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"strings"
 	"syscall"
@@ -42,7 +43,10 @@ func throughGateway(callers int, loop func(int, step) ourRun, do func(g *gateway
 		if g.token, err = home.At(s.net.Home("alice")).GatewayToken(); err != nil {
 			return nil, err
 		}
-		return loop(callers, func(_ *session, ctx context.Context, caller, i int) error { return do(g, ctx, caller, i) })(ctx, s)
+		figures, err := loop(callers, func(_ *session, ctx context.Context, caller, i int) error { return do(g, ctx, caller, i) })(ctx, s)
+		peak, peakErr := largestMemory(peakMemory, []int{cmd.Process.Pid})
+		log.Printf("%s: the gateway peaks at %s", s.prefix, mebibytes.format(median(peak)))
+		return figures, errors.Join(err, peakErr)
 	}
 }
 

@@ -43,7 +43,7 @@ func main() {
 	}
 	flag.Parse()
 	debug.SetGCPercent(peerCollection)
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	err := run(ctx)
 	if stop(); err != nil {
 		log.Fatal(err)

@@ -14,21 +14,34 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/testnet"
 )
 
 // isolate builds what is missing, which may need the network, and then runs this program
 // again in a network namespace of its own.
 func isolate(ctx context.Context, chosen []workload) (err error) {
+	if *parent, err = filepath.Abs(*parent); err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp(*parent, "quorate-bench")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	defer func() {
+		plans, _ := filepath.Glob(filepath.Join(dir, "*", "testnet.json")) // the pattern is sound
+		for _, plan := range plans {                                       // in case the run has crashed
+			err = errors.Join(err, testnet.Net{Dir: filepath.Dir(plan)}.Down(ctx))
+		}
+		err = errors.Join(err, os.RemoveAll(dir))
+	}()
 	needs := func(peer system) bool {
 		return !*alone && slices.ContainsFunc(chosen, func(w workload) bool { return w.peer == peer })
 	}
-	if _, err := exec.LookPath(*vaultBin); err != nil && needs(vault) {
-		return fmt.Errorf("%w; install Vault, name it with -vault, or pass -alone", err)
+	if needs(vault) {
+		if *vaultBin, err = exec.LookPath(*vaultBin); err != nil {
+			return fmt.Errorf("%w; install Vault, name it with -vault, or pass -alone", err)
+		}
 	}
 	if *binaries == "" {
 		// From its own module, so that it has the libraries' versions that users get.
@@ -46,13 +59,12 @@ func isolate(ctx context.Context, chosen []workload) (err error) {
 			return err
 		}
 	}
-	if *binaries, err = filepath.Abs(*binaries); err != nil {
-		return err
+	for _, path := range []*string{binaries, etcdPath, vaultBin} {
+		if *path, err = filepath.Abs(*path); err != nil {
+			return err
+		}
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
-		return err
-	}
-	cmd, err := again(ctx, []string{"-inside", dir, "-bin", *binaries, "-etcd", *etcdPath}, flag.Args()...)
+	cmd, err := again(ctx, []string{"-inside", dir, "-bin", *binaries, "-etcd", *etcdPath, "-vault", *vaultBin}, flag.Args()...)
 	if err != nil {
 		return err
 	}

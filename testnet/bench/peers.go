@@ -43,7 +43,7 @@ type peers map[system]*cluster
 // measure adds the peer's figures to a row.
 func (p peers) measure(ctx context.Context, w workload, row *result) error {
 	if p[w.peer] == nil {
-		p[w.peer] = &cluster{dir: filepath.Join(*inside, string(w.peer))}
+		p[w.peer] = &cluster{dir: filepath.Join(*inside, string(w.peer)), collection: peerCollection}
 		start := map[system]func(*cluster, context.Context) error{etcd: (*cluster).startEtcd, vault: (*cluster).startVault}[w.peer]
 		if err := errors.Join(os.Mkdir(p[w.peer].dir, 0o700), p[w.peer].certify(), start(p[w.peer], ctx)); err != nil {
 			return fmt.Errorf("start %s: %w", w.peer, err)
@@ -71,9 +71,10 @@ type peerRun func(context.Context, *cluster, *meter) ([]float64, error)
 
 // cluster is the servers of one peer.
 type cluster struct {
-	dir     string
-	servers [members]*exec.Cmd
-	token   string // for Vault
+	dir        string
+	servers    [members]*exec.Cmd
+	token      string // for Vault
+	collection int    // the GOGC of the servers that start next
 }
 
 func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
@@ -92,7 +93,8 @@ func (c *cluster) start(i int, env []string, program string, args ...string) err
 	}
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
-	cmd.Env = append(env, "HOME="+c.dir, fmt.Sprint("GOGC=", peerCollection))
+	cmd.Env = append(env, "HOME="+c.dir, fmt.Sprint("GOGC=", c.collection))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err = cmd.Start(); err == nil {
 		c.servers[i] = cmd
 	}
@@ -105,14 +107,6 @@ func (c *cluster) kill(i int) {
 		_ = cmd.Wait()
 		c.servers[i] = nil
 	}
-}
-
-func peerMemory(_ context.Context, c *cluster, _ *meter) ([]float64, error) {
-	var pids []int
-	for _, server := range c.servers {
-		pids = append(pids, server.Process.Pid)
-	}
-	return largestMemory(peakMemory, pids)
 }
 
 // certify makes the one certificate that is the authority, every server's and the client's.

@@ -70,15 +70,15 @@ func (s *session) caughtUp(ctx context.Context) error {
 		status, err := s.Status(ctx)
 		all := len(shipped) == len(status.Nodes)
 		for _, n := range status.Nodes {
-			if n.Backlog == 0 {
+			if n.Up && n.Backlog == 0 {
 				shipped[n.Name] = true
 			}
-			if all && n.Unaudited == 0 {
+			if all && n.Up && n.Unaudited == 0 {
 				audited[n.Name] = true
 			}
 		}
 		if err == nil && len(audited) < len(status.Nodes) {
-			return errors.New("the audit log, or its auditors, did not catch up")
+			return errors.New("a node is down, or the audit log or its auditors did not catch up")
 		}
 		return err
 	})

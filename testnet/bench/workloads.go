@@ -25,7 +25,7 @@ type workload struct {
 	target float64 // the ratio to reach, or zero
 }
 
-// targets are the workloads of a plain run, in order. Memory comes after the loads, and before any server is restarted.
+// targets are the workloads of a plain run, in order.
 var targets = []struct {
 	name  string
 	ratio float64
@@ -90,7 +90,8 @@ var counted = map[string]func(n int) workload{
 }
 
 var plain = map[string]workload{
-	"rss":              {unit: mebibytes, run: memory(peakMemory), peer: etcd, theirs: peerMemory},
+	"rss":              {unit: mebibytes, run: loadedMemory, peer: etcd, theirs: etcdMemory, layout: layout{own: "rss"}},
+	"peak":             {unit: mebibytes, run: memory(peakMemory)},
 	"kill":             {unit: millis, run: stall(syscall.SIGKILL), peer: etcd, theirs: etcdStall(syscall.SIGKILL)},
 	"freeze":           {unit: millis, run: stall(syscall.SIGSTOP), peer: etcd, theirs: etcdStall(syscall.SIGSTOP)},
 	"flooded":          {unit: millis, run: flooded},

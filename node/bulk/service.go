@@ -151,8 +151,7 @@ func (s *Service) serve(stream *swarm.Stream, connection receipt.PublicKey, requ
 	case *wire.BulkRequest_Borrow:
 		return s.lendKey(kind.Borrow)
 	case *wire.BulkRequest_Read:
-		s.giveWay(a)
-		return nil, s.read(stream, ref, kind.Read)
+		return nil, s.givingWay(a, func() error { return s.read(stream, ref, kind.Read) })
 	case *wire.BulkRequest_Vouch:
 		return s.vouch(r, ref)
 	case *wire.BulkRequest_Discard:
@@ -214,13 +213,16 @@ func partOf(p *wire.BulkPart) bulk.Part {
 	return bulk.Part{Kind: p.GetKind(), Index: int(p.GetIndex())}
 }
 
-// giveWay slows another node's rebuild while users read, and never stops it.
-func (s *Service) giveWay(a asker) {
-	if now := clock.Now().Mono; !a.member {
-		s.busy.Store(int64(now + wayGiven))
-	} else if int64(now) < s.busy.Load() {
+// givingWay slows another node's rebuild while users read, and never stops it.
+func (s *Service) givingWay(a asker, read func() error) error {
+	if a.member && int64(clock.Now().Mono) < s.busy.Load() {
 		wake.Sleep(s.ctx, wayGiven)
 	}
+	err := read()
+	if !a.member && err == nil {
+		s.busy.Store(int64(clock.Now().Mono + wayGiven))
+	}
+	return err
 }
 
 // read sends an answer and then a part. A fragment is left to its reader to verify.

@@ -90,9 +90,8 @@ func (c *Client) Lock(ctx context.Context, name string, options ...LockOption) (
 	}
 	h.ctx, h.end = context.WithCancelCause(context.Background())
 	p.look = h.look
-	h.look()
 	h.unhook = context.AfterFunc(c.closing, func() { _ = h.Release(context.Background()) })
-	h.resume()
+	h.resume(2 * time.Millisecond) // a new hold is often used or released at once
 	return h, nil
 }
 
@@ -103,13 +102,12 @@ func (h *Hold) look() {
 	}
 }
 
-// resume has a goroutine keep the hold until the next turn. That often comes at once, so the
-// goroutine starts a moment later.
-func (h *Hold) resume() {
-	const moment = 2 * time.Millisecond
+// resume has a goroutine keep the hold until the next turn, unless that comes within the delay.
+func (h *Hold) resume(delay time.Duration) {
+	h.look()
 	h.port.forget(h.inner.ID())
 	h.port.ctx, h.stopKeeper = context.WithCancel(context.Background())
-	h.keeper = time.AfterFunc(moment, func() {
+	h.keeper = time.AfterFunc(delay, func() {
 		_ = h.inner.Keep() // look reports a loss
 		h.look()
 		h.kept <- struct{}{}
@@ -140,7 +138,7 @@ func (h *Hold) inTurn(ctx context.Context, f func() error) error {
 	if h.inner == nil {
 		h.turn <- struct{}{}
 	} else {
-		h.resume()
+		h.resume(0)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -91,16 +92,13 @@ func (b *Blobs) Append(parts ...[]byte) (offset uint64, err error) {
 	b.appending.Lock()
 	defer b.appending.Unlock()
 	offset = b.end.Load()
-	end := offset
-	for _, part := range parts {
-		if _, err := b.file.WriteAt(part, int64(end)); err != nil {
-			return 0, fmt.Errorf("append blob: %w", err)
-		}
-		end += uint64(len(part))
+	joined := bytes.Join(parts, nil) // a copy costs less than a system call for each
+	if _, err := b.file.WriteAt(joined, int64(offset)); err != nil {
+		return 0, fmt.Errorf("append blob: %w", err)
 	}
 	// Counted first, so that a Sync covers any End seen before it.
 	b.syncs.wrote()
-	b.end.Store(end)
+	b.end.Add(uint64(len(joined)))
 	return offset, nil
 }
 

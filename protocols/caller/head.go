@@ -48,10 +48,14 @@ func (h *Hold) choose(aside quorum.Set) (*history.Head, error) {
 		case head != nil && head.Chosen:
 			c.past.learn(c.name, head.Mark)
 			return head, c.past.check(c.name, head.Mark)
-		case head != nil && (now >= start+hedge || missing&^aside&^c.Outlook.Down() == 0):
-			return head, nil
 		case head != nil:
-			deadline = start + hedge
+			// Until a quorum has given all its evidence, a certificate may be on its way.
+			if c.quorums.IsQuorum(nodes) {
+				deadline = start + hedge
+			}
+			if now >= deadline || missing&^aside&^c.Outlook.Down() == 0 {
+				return head, nil
+			}
 		case now >= deadline:
 			return nil, c.noQuorum(missing, nil)
 		}

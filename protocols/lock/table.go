@@ -198,7 +198,7 @@ func (t *Table) classify(p Party, e *entry, r *wire.Request, proof *Proof) (clas
 		return held, proof.held(p, r)
 	case was == unranked && r.Rank != 0:
 		if e != nil && e.stamp <= r.Rank && r.Rank <= t.clock {
-			return ranked, nil // it passes nothing that came here before it, and moves no counter
+			return ranked, nil // it is behind every rank that was known here when it came, and moves no counter
 		}
 		return ranked, proof.ranked(p, r)
 	}

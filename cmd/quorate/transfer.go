@@ -16,6 +16,7 @@ import (
 // transfer is [app.withClient] for a command that moves content. Moving is not waiting, so
 // the timeout bounds only a stall, and what f runs under [app.waiting].
 func (a *app) transfer(f func(context.Context, *client.Client) error) error {
+	cli.Relax()
 	signals, stop := child.Notify()
 	defer stop()
 	return cli.Interruptible(signals, func(ctx context.Context) error {

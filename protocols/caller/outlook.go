@@ -140,6 +140,9 @@ func (o *Outlook) timed(start, now time.Duration, late quorum.Set) {
 	if now >= o.pardon {
 		o.slow &^= o.awake
 	}
+	if late != 0 {
+		o.slow &^= o.awake &^ late // one of those may have to take a late node's place
+	}
 	if late &^= o.slow; late != 0 {
 		// Each chance that a node wastes holds up a round, so it gets them ever more seldom.
 		if now >= o.pardon+longest {

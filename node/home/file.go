@@ -54,7 +54,11 @@ func (s *streaming) Write(p []byte) (int, error) {
 	if s.unsynced += len(p); s.unsynced >= syncEvery && len(s.synced) > 0 {
 		s.unsynced = 0
 		earlier := <-s.synced
-		go func() { s.synced <- cmp.Or(earlier, s.file.Sync()) }()
+		go func() {
+			err := s.file.Sync()
+			uncache(s.file)
+			s.synced <- cmp.Or(earlier, err)
+		}()
 	}
 	return s.file.Write(p)
 }

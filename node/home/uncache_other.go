@@ -1,0 +1,7 @@
+//go:build !linux
+
+package home
+
+import "os"
+
+func uncache(*os.File) {}

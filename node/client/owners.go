@@ -31,25 +31,32 @@ func (c *Client) owners(answers survey) (nodes []quorum.Node) {
 // withOwners calls try, with fresh statuses, until it is done or patience runs out.
 // Until then, what try returns is only the reason to give.
 func (c *Client) withOwners(ctx context.Context, grace time.Duration, try func(survey) (done bool, err error)) error {
+	var reason error
+	giveUp := func(cause error) error {
+		r := c.roster.Load()
+		text := fmt.Sprintf("no quorum among the owner nodes (%s): %v; see `quorate status`", strings.Join(r.NodeNames(r.Owners()), ", "), reason)
+		return fault.Because(ErrNoQuorum, text, cause)
+	}
 	for start := time.Now(); ; grace = max(grace, retryEvery) {
 		answers, err := c.pingUnder(ctx, oldMembers, grace, anyStatus)
-		if err != nil {
+		if reason != nil && errors.Is(err, context.DeadlineExceeded) {
+			return giveUp(context.DeadlineExceeded) // the time ran out within this ping, which says nothing of the nodes
+		} else if err != nil {
 			return err
 		}
 		if c.withheld(answers) {
 			return errStranger
 		}
-		done, err := try(answers)
-		if done {
-			return err
+		var done bool
+		if done, reason = try(answers); done {
+			return reason
 		}
 		cause := pause(ctx, retryEvery)
 		if errors.Is(cause, context.Canceled) {
 			return cause
 		}
-		if r := c.roster.Load(); cause != nil || time.Since(start) >= c.options.patience() {
-			text := fmt.Sprintf("no quorum among the owner nodes (%s): %v; see `quorate status`", strings.Join(r.NodeNames(r.Owners()), ", "), err)
-			return fault.Because(ErrNoQuorum, text, cause)
+		if cause != nil || time.Since(start) >= c.options.patience() {
+			return giveUp(cause)
 		}
 	}
 }

@@ -19,6 +19,9 @@ const (
 
 	// Badger limits a transaction to 15% of this.
 	memTableSize = 16 << 20
+	// tableBlockSize holds any value that stays beside its key. Badger builds a block that is
+	// too small again and again, and keeps all the attempts in memory.
+	tableBlockSize = LargeValueSize + 4<<10
 )
 
 func badgerOptions(dir string, log *slog.Logger) badger.Options {
@@ -28,6 +31,7 @@ func badgerOptions(dir string, log *slog.Logger) badger.Options {
 		WithBypassLockGuard(true). // Open holds the same lock, from before it touches any file.
 		WithDetectConflicts(false).
 		WithMemTableSize(memTableSize).
+		WithBlockSize(tableBlockSize).
 		WithNumMemtables(1). // How many may queue behind the one being flushed.
 		WithNumCompactors(2).
 		WithCompression(options.None).

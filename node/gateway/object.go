@@ -60,8 +60,8 @@ func (g *Gateway) send(w http.ResponseWriter, r *http.Request, from object, time
 	ctx, cancel := within(r.Context(), timeout)
 	defer cancel()
 	o, err := from.Get(ctx, append(options, client.Unread())...)
-	if err == nil && o.Large != nil {
-		err = claim(ctx, r, g.downloads, 1)
+	if err == nil && o.Large != nil && r.Method != http.MethodHead {
+		_, err = g.claim(ctx, r, g.downloads, 1)
 	}
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (g *Gateway) writeObject(w http.ResponseWriter, r *http.Request) error {
 	}
 	write := to.Remove
 	if r.Method == http.MethodPut {
-		content, err := g.upload(r, r.PathValue("name"), r.Body)
+		content, err := g.upload(r, r.PathValue("name"), r.Body, timeout)
 		if err != nil {
 			return err
 		}

@@ -73,16 +73,22 @@ func within(ctx context.Context, limit time.Duration) (context.Context, context.
 }
 
 // upload hands the nodes what body yields, which is the request's. It takes no lock.
-func (g *Gateway) upload(r *http.Request, name string, body io.Reader) (client.Content, error) {
+// The timeout bounds the wait for its turn, and not the transfer.
+func (g *Gateway) upload(r *http.Request, name string, body io.Reader, timeout time.Duration) (client.Content, error) {
 	if r.Header.Get("Content-Range") != "" {
 		return client.Content{}, fault.New(client.ErrInvalid, "a write replaces the whole object: drop Content-Range")
 	}
 	if err := client.CheckLength(r.ContentLength); err != nil {
 		return client.Content{}, refuse(http.StatusRequestEntityTooLarge, "invalid", "%v", err)
 	}
+	ctx, cancel := within(r.Context(), timeout)
+	defer cancel()
 	// A length that is not known is negative, and so counts as the most.
-	if err := claim(r.Context(), r, g.buffered, int64(min(uint64(r.ContentLength), client.MaxSmall))); err != nil {
+	keepOnly, err := g.claim(ctx, r, g.buffered, int64(min(uint64(r.ContentLength), client.MaxSmall)))
+	if err != nil {
 		return client.Content{}, err
 	}
-	return g.config.Client.Upload(r.Context(), name, body)
+	content, err := g.config.Client.Upload(r.Context(), name, body)
+	keepOnly(int64(len(content.Data))) // the wait for the name's lock may be long
+	return content, err
 }

@@ -78,7 +78,7 @@ func (g *Gateway) serveState(w http.ResponseWriter, r *http.Request) error {
 		return err
 	case http.MethodPost, http.MethodPut:
 		body := &checked{body: r.Body, want: r.Header.Get("Content-MD5"), md5: md5.New(), sha256: sha256.New()}
-		content, err := g.upload(r, name, body)
+		content, err := g.upload(r, name, body, state.Wait)
 		if err != nil {
 			return err
 		}

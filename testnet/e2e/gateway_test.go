@@ -158,6 +158,45 @@ func TestGateway(t *testing.T) {
 		g.answers(200, "GET /v1/objects/large", "").prints(string(data))
 	})
 
+	t.Run("uploads that stall hold up others only for their timeout", func(t *testing.T) {
+		g := s.gateway(t, "alice")
+		var stalled []net.Conn
+		for range 64 {
+			conn, err := net.Dial("tcp", strings.TrimPrefix(g.url, "http://"))
+			check(t, err)
+			_, err = fmt.Fprintf(conn, "PUT /v1/objects/stalled HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: 1048576\r\nExpect: 100-continue\r\n\r\n", g.token)
+			check(t, err)
+			_, err = conn.Read(make([]byte, 100)) // the gateway asks for the body once it has its turn
+			check(t, err)
+			stalled = append(stalled, conn)
+		}
+		g.answers(504, "PUT /v1/objects/prompt?timeout=100ms", "x").shows("did not get its turn")
+		h := g.granted("POST /v1/locks/prompt")
+		g.answers(200, "PUT /v1/objects/prompt", "x", h.header())
+		g.answers(204, "DELETE /v1/locks/prompt", "", h.header())
+		for _, conn := range stalled {
+			check(t, conn.Close())
+		}
+		g.answers(200, "PUT /v1/objects/prompt", "x")
+	})
+
+	t.Run("small writes that wait for a lock leave room for others", func(t *testing.T) {
+		g := s.gateway(t, "alice")
+		h := g.granted("POST /v1/locks/crowded?ttl=1m")
+		for range 64 {
+			conn, err := net.Dial("tcp", strings.TrimPrefix(g.url, "http://"))
+			check(t, err)
+			defer func() { check(t, conn.Close()) }()
+			_, err = fmt.Fprintf(conn, "PUT /v1/objects/crowded HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n", g.token)
+			check(t, err)
+		}
+		eventually(t, "all the writes wait", func() bool {
+			return strings.Count(g.answers(200, "GET /v1/locks?prefix=crowded", "").stdout, "waiting") == 64
+		})
+		g.answers(200, "PUT /v1/objects/elsewhere?timeout=20s", "x")
+		g.answers(204, "DELETE /v1/locks/crowded", "", h.header())
+	})
+
 	t.Run("locks", func(t *testing.T) {
 		g, other, bob := s.gateway(t, "alice"), s.gateway(t, "bob"), s.bob.in(t)
 		h := g.granted("POST /v1/locks/job?ttl=1m")

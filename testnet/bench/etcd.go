@@ -21,11 +21,13 @@ const etcdAttempt = 250 * time.Millisecond
 
 func etcdURL(i int) string { return loopback(23790 + i) }
 
-// startEtcd starts all members, anew if they run.
+// startEtcd starts all members with no data, anew if they run.
 func (c *cluster) startEtcd(context.Context) (err error) {
 	for i := range members {
 		c.kill(i)
-		err = errors.Join(err, c.startEtcdMember(i))
+	}
+	for i := range members {
+		err = errors.Join(err, os.RemoveAll(c.path(fmt.Sprint(i, "/data"))), c.startEtcdMember(i))
 	}
 	return err
 }

@@ -3,26 +3,28 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
-
-	"github.com/quorate/quorate/node/client"
 )
 
 const (
 	subscribers = 3
 	// ahead is how far a publisher may run ahead of the slowest subscriber.
 	ahead = 4096
+	// An event is its number, in this many digits, and padding.
+	digits = 10
 )
 
 // channel is a way from one publisher to the subscribers.
 type channel struct {
 	send    func(ctx context.Context, body []byte) error
 	receive [subscribers]func(ctx context.Context) ([]byte, error)
-	ordered bool
+	// senders take turns, and each one's events must keep their order. With none, no order is checked.
+	senders int
 	closers []func() error
 }
 
@@ -50,14 +52,15 @@ func (c *channel) measure(ctx context.Context, s *session, window int) ([]float6
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer fail(nil)
+	padding := strings.Repeat("x", max(*size-digits, 0))
 	var owed [subscribers]chan struct{}
 	for i, receive := range c.receive {
 		owed[i] = make(chan struct{}, window)
 		readers.Go(func() {
-			for next := uint64(0); ; next++ {
+			for got := make([]int, c.senders); ; {
 				body, err := receive(ctx)
-				if err != nil || len(body) != len(s.value) || c.ordered && binary.BigEndian.Uint64(body) != next {
-					fail(cmp.Or(err, fmt.Errorf("event %d is not the one that was sent", next)))
+				if err = cmp.Or(err, checkEvent(body, padding, got)); err != nil {
+					fail(err)
 					return
 				}
 				select {
@@ -82,7 +85,7 @@ func (c *channel) measure(ctx context.Context, s *session, window int) ([]float6
 		if err := await(); err != nil {
 			return err
 		}
-		return c.send(ctx, append(binary.BigEndian.AppendUint64(make([]byte, 0, len(s.value)), uint64(i)), s.value[8:]...))
+		return c.send(ctx, fmt.Appendf(make([]byte, 0, digits+len(padding)), "%0*d%s", digits, i, padding))
 	})
 	for range window { // which takes the delivery of all that was sent
 		err = cmp.Or(err, await())
@@ -90,51 +93,17 @@ func (c *channel) measure(ctx context.Context, s *session, window int) ([]float6
 	return figures, err
 }
 
-// ourEvents is a topic with the default policy. Each subscriber has a client of its own, and
-// saves its cursor and reports its deliveries as `quorate sub` does.
-func ourEvents(ctx context.Context, s *session, c *channel) error {
-	open := func(user string) (*client.Client, error) {
-		opened, err := client.Open(ctx, client.Options{Home: s.net.Home(user)})
-		if err == nil {
-			c.closers = append(c.closers, opened.Close)
+// checkEvent counts an event in got, which has how many came from each sender.
+func checkEvent(body []byte, padding string, got []int) error {
+	split := min(len(body), digits)
+	i, err := strconv.Atoi(string(body[:split]))
+	if err != nil || i < 0 || string(body[split:]) != padding {
+		return fmt.Errorf("the event %.20q was never sent", body)
+	}
+	if senders := len(got); senders > 0 {
+		if got[i%senders]++; got[i%senders] != i/senders+1 {
+			return fmt.Errorf("event %d came out of turn", i)
 		}
-		return opened, err
-	}
-	admin, err := open("admin")
-	if err != nil {
-		return err
-	}
-	if err := admin.AddTopic(ctx, client.Topic{Name: s.prefix}); err != nil {
-		return err
-	}
-	for i := range c.receive {
-		bob, err := open("bob")
-		if err != nil {
-			return err
-		}
-		sub, err := bob.Subscribe(ctx, s.prefix, client.SubscribeOptions{Name: fmt.Sprint(i)})
-		if err != nil {
-			return err
-		}
-		c.closers = append(c.closers, sub.Close)
-		c.receive[i] = func(ctx context.Context) ([]byte, error) {
-			if !sub.Ready() {
-				if err := sub.Commit(); err != nil {
-					return nil, err
-				}
-			}
-			e, err := sub.Next(ctx)
-			return e.Body, err
-		}
-	}
-	p, err := s.Publisher(ctx, s.prefix, client.PublishOptions{})
-	if err != nil {
-		return err
-	}
-	c.ordered, c.closers = true, append(c.closers, func() error { return p.Close(context.WithoutCancel(ctx)) })
-	c.send = func(ctx context.Context, body []byte) error {
-		_, err := p.Send(ctx, body, nil)
-		return err
 	}
 	return nil
 }

@@ -132,3 +132,28 @@ func runMemory(count int) ourRun {
 		return []float64{float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024}, nil
 	}
 }
+
+// runsAtOnce has that many processes each take its share of 32 MiB of records, of the size of a
+// value, through a function that changes nothing. It gives the records a second of them all.
+func runsAtOnce(processes int) ourRun {
+	return func(ctx context.Context, s *session) (figures []float64, err error) {
+		record := fmt.Sprintf("%q\n", strings.Repeat("x", max(*size-2, 0)))
+		count := max(min(32<<20/len(record), readings)/processes, 1)
+		functions, err := s.register(ctx, ".")
+		input, inputErr := s.input(count, func(w io.Writer, _ int) { _, _ = io.WriteString(w, record) })
+		want := sha256.Sum256([]byte(strings.Repeat(record, count)))
+		l := &load{func(ctx context.Context, _, _ int) error {
+			got, _, err := digest(s.quorateRun(ctx, functions[0], "-i", input))
+			if err == nil && !bytes.Equal(got, want[:]) {
+				err = errors.New("the output is wrong")
+			}
+			return err
+		}, make([]int, processes)}
+		for err = errors.Join(err, inputErr); err == nil && len(figures) < *trials; {
+			var rate float64
+			rate, err = s.trial(ctx, l, time.Hour, 1)
+			figures = append(figures, rate*float64(count))
+		}
+		return figures, err
+	}
+}

@@ -106,7 +106,7 @@ func jetStream(ctx context.Context, s *session, c *channel) error {
 			return m.Data(), nil
 		}
 	}
-	c.ordered, c.send = true, func(_ context.Context, body []byte) error {
+	c.senders, c.send = 1, func(_ context.Context, body []byte) error {
 		_, err := publisher.PublishAsync(subject, body)
 		return err
 	}

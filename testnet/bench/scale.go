@@ -15,6 +15,7 @@ import (
 // stays level if draining is linear.
 func drain(waiters int) ourRun {
 	return func(ctx context.Context, s *session) (figures []float64, err error) {
+		s.fences = make([]uint64, 1)
 		for range *trials {
 			first, err := s.Lock(ctx, s.name(0))
 			if err != nil {
@@ -23,7 +24,7 @@ func drain(waiters int) ourRun {
 			errs := make([]error, waiters)
 			var all sync.WaitGroup
 			for i := range waiters {
-				all.Go(func() { errs[i] = s.lockName(ctx, s.name(0)) })
+				all.Go(func() { errs[i] = s.contend(ctx, i, 0) })
 			}
 			err = s.awaitQueue(ctx, waiters+1)
 			start := time.Now()

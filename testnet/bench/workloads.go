@@ -86,6 +86,8 @@ var counted = map[string]func(n int) workload{
 	},
 	"reshare":    func(n int) workload { return workload{unit: millis, run: asAdmin(n, reshare)} },
 	"member-add": func(n int) workload { return workload{unit: millis, run: asAdmin(n, addMember)} },
+	"events":     func(n int) workload { return workload{unit: perSecond, run: delivering(ahead, ourEvents(n))} },
+	"runs":       func(n int) workload { return workload{unit: perSecond, run: runsAtOnce(n)} },
 	"run-memory": func(n int) workload { return workload{unit: mebibytes, run: runMemory(n)} },
 }
 
@@ -94,6 +96,7 @@ var plain = map[string]workload{
 	"peak":             {unit: mebibytes, run: memory(peakMemory)},
 	"kill":             {unit: millis, run: stall(syscall.SIGKILL), peer: etcd, theirs: etcdStall(syscall.SIGKILL)},
 	"freeze":           {unit: millis, run: stall(syscall.SIGSTOP), peer: etcd, theirs: etcdStall(syscall.SIGSTOP)},
+	"commands":         {run: otherCommands, layout: layout{own: "commands"}},
 	"flooded":          {unit: millis, run: flooded},
 	"large:1GiB":       {run: roundTrip(1<<30, false), layout: layout{own: "large"}},
 	"large-kill:1GiB":  {run: roundTrip(1<<30, true), layout: layout{own: "large"}},
@@ -103,10 +106,10 @@ var plain = map[string]workload{
 	"run:sample":       {unit: perSecond, run: runChain("--sample", "0.2")},
 	"run:no-replay":    {unit: perSecond, run: runChain("--sample", "0")},
 	"run:jq":           {unit: perSecond, run: plainJQ},
-	"events":           {unit: perSecond, run: delivering(ahead, ourEvents)},
+	"cli-events":       {unit: perSecond, run: delivering(ahead, commandEvents)},
 	"events-gossipsub": {unit: perSecond, run: delivering(ahead, bareGossip)},
 	"events-jetstream": {unit: perSecond, run: delivering(ahead, jetStream)},
-	"event:1":          {unit: millis, run: delivering(1, ourEvents)},
+	"event:1":          {unit: millis, run: delivering(1, ourEvents(1))},
 }
 
 // unitFor gives a lone caller's latency, and the rate of several.

@@ -89,8 +89,8 @@ type Core struct {
 
 // brief is about the grant to one request. The zero value leaves nothing out.
 type brief struct {
-	id                lock.ID
-	certificate, body bool
+	id   lock.ID // whose grant has no certificate
+	body bool
 }
 
 // input starts on an input, which is journaled before the first decision that

@@ -33,7 +33,7 @@ func (h *host) Grant(p *lock.Party, g *wire.Grant, content bool) {
 	var extra *wire.Extra
 	own := p.ID == c.brief.id
 	if o != nil {
-		if extra = (&wire.Extra{Evidence: history.EvidenceOf(o)}); own && c.brief.certificate {
+		if extra = (&wire.Extra{Evidence: history.EvidenceOf(o)}); own {
 			extra.Evidence.Committed = history.Certify(o.Committed, nil)
 		}
 	}

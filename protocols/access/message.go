@@ -69,7 +69,7 @@ func (c *Core) handle(p *lock.Party, m *wire.Message, extra *wire.Extra) error {
 			return lock.ErrForced
 		}
 		if sender := kind.Request.Brief; sender != nil {
-			c.brief = brief{p.ID, true, *sender != uint32(c.Self)}
+			c.brief = brief{p.ID, *sender != uint32(c.Self)}
 			defer func() { c.brief = brief{} }()
 		}
 		return c.table.Request(*p, kind.Request, &lock.Proof{Checker: c.Checker, Receipts: extra.GetReceipts()})

@@ -139,8 +139,7 @@ func (o *Outlook) timed(start, now time.Duration, late quorum.Set) {
 	o.typical += (now - start - o.typical) / 8
 	if now >= o.pardon {
 		o.slow &^= o.awake
-	}
-	if late != 0 {
+	} else if late != 0 {
 		o.slow &^= o.awake &^ late // one of those may have to take a late node's place
 	}
 	if late &^= o.slow; late != 0 {

@@ -26,11 +26,10 @@ var ErrLost = errors.New("no node has more of it")
 
 // fetch returns the part that has a hash.
 func (r *Reader) fetch(part bulk.Part, hash receipt.Hash) ([]byte, error) {
-	giveBack, err := take(r.ctx, r.nodes.fetches)
-	if err != nil {
-		return nil, err
+	if r.nodes.fetches.Acquire(r.ctx, 1) != nil {
+		return nil, context.Cause(r.ctx)
 	}
-	defer giveBack()
+	defer r.nodes.fetches.Release(1)
 	for {
 		current := r.nodes.Roster()
 		var first *Failures

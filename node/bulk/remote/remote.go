@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/bulk"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -49,27 +51,18 @@ type Config struct {
 // Nodes is the swarm's nodes as keepers of bulks. It is safe for concurrent use.
 type Nodes struct {
 	Config
-	fetches, uploads chan struct{} // hold a token for each that is under way
+	fetches, uploads *semaphore.Weighted
 	coders           [quorum.MaxNodes]func() bulk.Coder
 	pace             atomic.Int64 // how long a part has lately taken
 }
 
 // New returns the nodes as one asker sees them.
 func New(config Config) *Nodes {
-	ns := &Nodes{Config: config, fetches: make(chan struct{}, maxFetches), uploads: make(chan struct{}, maxUploads)}
+	ns := &Nodes{Config: config, fetches: semaphore.NewWeighted(maxFetches), uploads: semaphore.NewWeighted(maxUploads)}
 	for code := range ns.coders {
 		ns.coders[code] = sync.OnceValue(func() bulk.Coder { return bulk.NewCoder(bulk.Code(code)) })
 	}
 	return ns
-}
-
-func take(ctx context.Context, tokens chan struct{}) (giveBack func(), err error) {
-	select {
-	case tokens <- struct{}{}:
-		return func() { <-tokens }, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
 }
 
 // ErrLacking is what [Config.Local] returns for a part that the node does not have.

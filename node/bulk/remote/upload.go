@@ -29,11 +29,10 @@ var errSlow = errors.New("it is far slower than the others")
 // ref. If ref is whole already, the payload must match it. The upload goes on for as long as a
 // quorum does; the other nodes rebuild their fragments later.
 func (ns *Nodes) Upload(ctx context.Context, ref bulk.Ref, payload io.Reader) (bulk.Ref, error) {
-	giveBack, err := take(ctx, ns.uploads)
-	if err != nil {
-		return ref, err
+	if ns.uploads.Acquire(ctx, 1) != nil {
+		return ref, context.Cause(ctx)
 	}
-	defer giveBack()
+	defer ns.uploads.Release(1)
 	whole := bulk.Ref{BulkRef: &wire.BulkRef{Name: ref.Name, Author: ref.Author, Capsule: ref.Capsule, Bucket: ref.Bucket}}
 	var u upload
 	if ref.Bucket != 0 {
@@ -42,6 +41,7 @@ func (ns *Nodes) Upload(ctx context.Context, ref bulk.Ref, payload io.Reader) (b
 		u = ns.spread(ctx, ref)
 	}
 	defer u.close()
+	var err error
 	if whole.Size, whole.Root, err = bulk.Cut(payload, u.send); err != nil {
 		return whole, err
 	}

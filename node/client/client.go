@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/bulk/remote"
 	"github.com/quorate/quorate/node/home"
@@ -110,6 +112,7 @@ type Client struct {
 	router  router
 	// Operations enter the first room. A read that learns of a long body enters the second too.
 	operations, bodies room
+	streaming          *semaphore.Weighted // counts publishers and subscriptions
 	pings              atomic.Uint64
 	moved              atomic.Int64 // when it last heard of a node's new address, on the monotonic clock
 
@@ -172,7 +175,7 @@ func start(options Options, h home.Home, dialer *swarm.Dialer, key receipt.Key, 
 		},
 		memory:     newMemory(options, h, r.Swarm()),
 		outbox:     outbox{wake: wake.New()},
-		operations: newRoom(), bodies: newRoom(),
+		operations: newRoom(), bodies: newRoom(), streaming: semaphore.NewWeighted(maxStreams),
 		router: router{ports: map[*port]struct{}{}, routes: map[uint64]*port{}},
 	}
 	dialer.ActFor(r.Notary(), key)

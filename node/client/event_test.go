@@ -228,3 +228,23 @@ func TestOneSubscriberHasANameAtATime(t *testing.T) {
 	is(t, "a second subscriber", errOf(bob.Subscribe(ctx, topic, options)), client.ErrNoCursor, client.ErrBusy)
 	check(t, first.Close())
 }
+
+func TestAPublisherPastTheLimitIsRefusedUntilOneCloses(t *testing.T) {
+	ctx, topic, alice := t.Context(), fresh(t), open(t, shared.options("alice"))
+	check(t, addTopic(ctx, client.Topic{Name: topic}))
+	var publishers []*client.Publisher
+	for range 32 {
+		p, err := alice.Publisher(ctx, topic, client.PublishOptions{})
+		check(t, err)
+		check(t, p.Publish(ctx, []byte("x"), nil))
+		publishers = append(publishers, p)
+	}
+	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	is(t, "one more", alice.Publish(brief, topic, []byte("x"), nil), client.ErrBusy)
+	check(t, publishers[0].Close(ctx))
+	check(t, alice.Publish(ctx, topic, []byte("x"), nil))
+	for _, p := range publishers[1:] {
+		check(t, p.Close(ctx))
+	}
+}

@@ -1,14 +1,17 @@
 package client
 
 import (
+	"slices"
 	"time"
 
 	"github.com/quorate/quorate/protocols/quorum"
 )
 
 const (
-	// A job is slow if it takes slack longer than slower times another provider's last.
-	slack, slower = time.Second, 4
+	// A job is late by what it takes beyond slower times the last of the fast providers.
+	slower = 4
+	// slack is how late a provider's jobs may be in all, unless one is on time.
+	slack = time.Second
 	// restFactor times as long as a slow job took, its provider then gets no work.
 	restFactor = 20
 )
@@ -16,6 +19,7 @@ const (
 // pace rests the providers of a stage that are much slower than the others.
 type pace struct {
 	took  [quorum.MaxNodes]time.Duration // for its last job
+	late  [quorum.MaxNodes]time.Duration
 	until [quorum.MaxNodes]time.Time
 }
 
@@ -33,16 +37,21 @@ func (p *pace) resting(among quorum.Set, now time.Time) (nodes quorum.Set) {
 // more fast ones at work than may lie, so liars cannot get the work to themselves.
 func (p *pace) record(n quorum.Node, took time.Duration, ready quorum.Set, liars int, now time.Time) bool {
 	p.took[n] = took
-	fast := 0
+	var fast []time.Duration
 	for other := range (ready &^ p.resting(ready, now)).Nodes() {
-		if t := p.took[other]; t > 0 && took > slack+slower*t {
-			fast++
+		if t := p.took[other]; t > 0 && took > slower*t {
+			fast = append(fast, t)
 		}
 	}
-	if fast > liars {
+	if len(fast) <= liars {
+		p.late[n] = 0
+		return false
+	}
+	slices.Sort(fast)
+	if p.late[n] += took - slower*fast[liars]; p.late[n] > slack {
 		p.until[n] = now.Add(restFactor * took)
 	}
-	return fast > liars
+	return p.late[n] > slack
 }
 
 // recall ends the rest of nodes that the run cannot do without.

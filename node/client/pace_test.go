@@ -22,3 +22,20 @@ func TestASlowProviderRestsOnlyIfMoreAreFastThanMayLie(t *testing.T) {
 		t.Error("a provider that is needed still rests")
 	}
 }
+
+func TestAProviderThatIsAlwaysALittleLateRestsToo(t *testing.T) {
+	var p pace
+	all, now := quorum.First(4), time.Now()
+	p.record(0, time.Millisecond, all, 1, now)
+	p.record(1, time.Millisecond, all, 1, now)
+	for range 10 {
+		if p.record(2, 400*time.Millisecond, all, 1, now) || p.record(2, time.Millisecond, all, 1, now) {
+			t.Fatal("a provider rests for a delay now and then")
+		}
+	}
+	for i, want := range []bool{false, false, true} {
+		if got := p.record(3, 400*time.Millisecond, all, 1, now); got != want {
+			t.Errorf("after %d late jobs, resting is %v", i+1, got)
+		}
+	}
+}

@@ -307,7 +307,7 @@ func (ps *providers) weigh(p *provider, job *attest.Job, took time.Duration) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if ps.paces[p.stage].record(p.Node, took, ps.ready[p.stage], p.Function.Liars, time.Now()) && len(job.Outputs) > 0 {
-		ps.warn(p.Node, fmt.Sprintf("it took %.0f s for a batch, far longer than the others", took.Seconds()))
+		ps.warn(p.Node, fmt.Sprintf("it took %v for a batch, far longer than the others", took.Round(time.Millisecond)))
 	}
 	alike := 0
 	for _, other := range ps.hired[p.stage] {

@@ -19,6 +19,9 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
+// maxStreams publishers and subscriptions stay within the streams that a node allows one connection.
+const maxStreams = 32
+
 // streams keeps a stream of the events protocol to each member, whoever those are, for
 // one publisher or subscription. One goroutine owns it.
 type streams struct {
@@ -27,6 +30,7 @@ type streams struct {
 	right   roster.Rights
 	request func() *wire.EventRequest // called for each new stream, from any goroutine
 	ticker  *time.Ticker
+	leave   func() // gives up its place among the client's
 
 	quorums quorum.System
 	news    chan news // never closed
@@ -63,7 +67,13 @@ func (c *Client) newStreams(ctx context.Context, topic string, right roster.Righ
 	if err != nil {
 		return nil, nil, err
 	}
+	waiting, cancel := context.WithTimeout(ctx, c.options.patience())
+	defer cancel()
+	if err := c.streaming.Acquire(waiting, 1); err != nil {
+		return nil, nil, fault.Because(ErrBusy, fmt.Sprintf("this client has reached its limit of %d publishers and subscriptions: close one, or open another client", maxStreams), ctx.Err())
+	}
 	return &streams{
+		leave:  sync.OnceFunc(func() { c.streaming.Release(1) }),
 		Topic:  &remote.Topic{Name: topic, Dialer: c.dialer, Roster: c.roster.Load, Hello: c.sender.Hello(uint64(r.Epoch()))},
 		client: c, right: right, stop: func() {}, ticker: time.NewTicker(event.TickEvery),
 	}, t, nil
@@ -89,6 +99,7 @@ func (s *streams) close() {
 	s.stop()
 	s.readers.Wait()
 	s.ticker.Stop()
+	s.leave()
 }
 
 func (s *streams) redial(ctx context.Context, n quorum.Node) {

@@ -21,6 +21,7 @@ func main() {
 	cobra.EnableCommandSorting = false
 	cli.Main(cli.Group("quorate-testnet", "Run a local Quorate swarm",
 		up(),
+		tourCommand(),
 		onNode("kill", "Kill a node with SIGKILL", testnet.Net.Kill),
 		onNode("start", "Start a node again, and wait until it serves", testnet.Net.Start),
 		onNode("pause", "Freeze a node with SIGSTOP", testnet.Net.Pause),

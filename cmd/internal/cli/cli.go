@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorate/quorate/node/child"
+	"github.com/quorate/quorate/node/version"
 	"github.com/quorate/quorate/protocols/fault"
 )
 
@@ -77,6 +78,11 @@ func Group(use, short string, commands ...*cobra.Command) *cobra.Command {
 
 // Main runs a command line, and exits.
 func Main(root *cobra.Command) {
+	// Cobra's own flag would also answer `quorate gte NAME --version 1`, with exit code 0.
+	if len(os.Args) == 2 && os.Args[1] == "--version" {
+		fmt.Println(root.Name(), version.String())
+		return
+	}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return Usage("%v; see `%s --help`", err, cmd.CommandPath()) })
 	addCompletion(root)

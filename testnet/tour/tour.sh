@@ -5,7 +5,7 @@ set -euo pipefail
 
 bin=$1 path=$PATH
 PATH=$bin:$PATH
-# These may name a real swarm, which the tour must not write to.
+# The settings of the user's own node are not for these nodes.
 unset "${!QUORATE_@}"
 
 work=$(mktemp -d)

@@ -80,7 +80,9 @@ func Start(config Config) (*Node, error) {
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	n.keyring = &keyring.Keyring{Dir: n.dir}
 	n.close = sync.OnceValue(n.shutDown)
-	if err := n.start(); err != nil {
+	if err := n.start(); errors.Is(err, store.ErrCorrupt) {
+		return nil, errors.Join(fmt.Errorf("%w; if the other nodes are well, move %s away, start this one with --join, and run `quorate reshare`", err, n.dir), n.Close())
+	} else if err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil

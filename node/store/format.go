@@ -16,6 +16,7 @@ const formatVersion = 1
 
 var (
 	formatKey = []byte{metaPrefix, 'f'}
+	tallyKey  = []byte{metaPrefix, 't'}
 	extentKey = []byte{metaPrefix, 'r'}
 )
 

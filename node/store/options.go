@@ -39,9 +39,7 @@ func badgerOptions(dir string, log *slog.Logger) badger.Options {
 		WithValueThreshold(LargeValueSize).
 		WithValueLogFileSize(MaxValueSize).
 		WithVerifyValueChecksum(true).
-		// A block that fails its check during a lookup reads as an absent key,
-		// so whole tables are also checked when they are opened.
-		WithChecksumVerificationMode(options.OnTableAndBlockRead)
+		WithChecksumVerificationMode(options.OnBlockRead)
 }
 
 // badgerLog passes on Badger's warnings and errors, and drops the rest.

@@ -33,6 +33,7 @@ type Store struct {
 	db    *badger.DB
 	log   *slog.Logger
 	files *logFiles
+	tally tally
 	syncs *syncGroup
 	space spaceGuard
 	raft  func() (*RaftLog, error)
@@ -64,16 +65,26 @@ func open(path string, log *slog.Logger) (*Store, error) {
 	if err := adoptLogFiles(path); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	db, err := badger.Open(badgerOptions(path, log))
+	options := badgerOptions(path, log)
+	if err := checkTables(options); err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	db, err := badger.Open(options)
+	if errors.Is(err, badger.ErrEncryptionKeyMismatch) {
+		err = fmt.Errorf("%w: %s does not read as it was written", ErrCorrupt, badger.KeyRegistryFileName)
+	}
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
 
 	s := &Store{dir: dir, db: db, log: log, files: newLogFiles(dir), closing: make(chan struct{})}
-	s.syncs = newSyncGroup(s.files.flush)
+	s.syncs = newSyncGroup(s.flush)
 	s.space.free = s.Free
 	s.raft = sync.OnceValues(s.openRaft)
-	if err := s.checkFormat(); err != nil {
+	if err = s.checkFormat(); err == nil {
+		err = s.openTally()
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.users.Go(s.collectPeriodically)
@@ -109,7 +120,7 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 
 	s.users.Wait()
-	if err := errors.Join(s.syncs.sync(), s.files.close(), s.db.Close(), s.dir.Close()); err != nil {
+	if err := errors.Join(s.syncs.sync(), s.files.close(), s.tally.close(), s.db.Close(), s.dir.Close()); err != nil {
 		return fmt.Errorf("close store: %w", err)
 	}
 	return nil

@@ -66,6 +66,7 @@ func TestReleasedHoldDoesNothingMore(t *testing.T) {
 	check(t, hold.Release(ctx))
 	is(t, "Get", errOf(hold.Get(ctx)), client.ErrLockLost)
 	is(t, "Put", errOf(hold.Put(ctx, nil)), client.ErrLockLost)
+	is(t, "a large Put", errOf(hold.Put(ctx, make([]byte, 2*client.MaxSmall))), client.ErrLockLost)
 	check(t, errOf(next.Put(ctx, nil, client.IfVersion(0))))
 	if next.Fence() <= hold.Fence() {
 		t.Errorf("fence %d follows %d", next.Fence(), hold.Fence())

@@ -37,7 +37,11 @@ func (h *Hold) PutFrom(ctx context.Context, r io.Reader, options ...WriteOption)
 func (h *Hold) upload(ctx context.Context, r io.Reader) (Content, error) {
 	ctx, stop := within(ctx, h.ctx)
 	defer stop()
-	return h.client.Upload(ctx, h.name, r)
+	content, err := h.client.Upload(ctx, h.name, r)
+	if err != nil && h.ctx.Err() != nil {
+		err = context.Cause(h.ctx)
+	}
+	return content, err
 }
 
 // within returns a context that also ends with another, for that one's cause.

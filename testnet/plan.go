@@ -43,8 +43,6 @@ type member struct {
 	changed bool   // its cheat, just now
 }
 
-func (m member) address() string { return fmt.Sprintf("/ip4/127.0.0.1/tcp/%d", m.Port) }
-
 func (t Net) planPath() string { return filepath.Join(t.Dir, "testnet.json") }
 
 func (t Net) load() (*plan, error) {

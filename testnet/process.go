@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -101,10 +102,13 @@ func (t Net) launch(ctx context.Context, n member, admin string) (started bool, 
 	if err != nil {
 		return false, err
 	}
-	cmd := exec.Command(t.Quorate, "node", "--home", t.Home(n.Name), "--listen", n.address(), "--announce", announced, "--admin", admin)
+	args := []string{t.Quorate, "node", "--home", t.Home(n.Name), "--listen", t.address(n), "--announce", announced, "--admin", admin}
 	if n.Cheat != "" {
-		cmd = exec.Command(t.Cheater, append(cmd.Args[1:], "--cheat", n.Cheat)...)
+		args = slices.Concat([]string{t.Cheater}, args[1:], []string{"--cheat", n.Cheat})
 	}
+	_, enter := t.host(n.Name)
+	args = slices.Concat(enter, args)
+	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = t.Dir, log, []*os.File{pidFile}, &syscall.SysProcAttr{Setsid: true}
 	stdout, err := cmd.StdoutPipe()
 	if err = errors.Join(err, pidFile.Truncate(0)); err == nil {

@@ -27,6 +27,21 @@ type Net struct {
 	// Front, if set, returns the loopback port of a proxy to a node's port. It is then
 	// the only way to the node that anyone is told of.
 	Front func(node string, port int) (int, error)
+	// Host, if set, takes the place of loopback. It returns a node's IPv4 address, and a command that
+	// becomes the program whose arguments follow, on the host with that address.
+	Host func(node string) (ip string, enter []string)
+}
+
+func (t Net) host(node string) (ip string, enter []string) {
+	if t.Host == nil {
+		return "127.0.0.1", nil
+	}
+	return t.Host(node)
+}
+
+func (t Net) address(n member) string {
+	ip, _ := t.host(n.Name)
+	return fmt.Sprintf("/ip4/%s/tcp/%d", ip, n.Port)
 }
 
 // Home returns the home of a node, of admin, or of alice, bob or carol.
@@ -36,7 +51,13 @@ func (t Net) announced(n member) (_ string, err error) {
 	if t.Front != nil {
 		n.Port, err = t.Front(n.Name, n.Port)
 	}
-	return n.address(), err
+	return t.address(n), err
+}
+
+func (t Net) newNode(n member) (client.NewNode, error) {
+	id, err := client.Identify(t.options(n.Name))
+	address, addressErr := t.announced(n)
+	return client.NewNode{Name: n.Name, Address: address + "/p2p/" + id}, errors.Join(err, addressErr)
 }
 
 func (t Net) options(name string) client.Options {
@@ -96,15 +117,11 @@ func inParallel(nodes []member, f func(int, member) error) error {
 func (t Net) found(ctx context.Context, p *plan) error {
 	founding := client.Founding{RecoveryFile: filepath.Join(t.Dir, "recovery.key")}
 	for i, n := range p.Nodes {
-		id, err := client.Identify(t.options(n.Name))
+		node, err := t.newNode(n)
 		if err != nil {
 			return err
 		}
-		address, err := t.announced(n)
-		if err != nil {
-			return err
-		}
-		founding.Nodes = append(founding.Nodes, client.NewNode{Name: n.Name, Address: address + "/p2p/" + id})
+		founding.Nodes = append(founding.Nodes, node)
 		if i < p.Owners {
 			founding.Owners = append(founding.Owners, n.Name)
 		}
@@ -194,6 +211,25 @@ func (t Net) Start(ctx context.Context, name string) error {
 	if err == nil {
 		_, err = t.launch(ctx, n, admin)
 	}
+	return err
+}
+
+// Add plans one more node, for [Net.Start] and then an admin's change of members.
+func (t Net) Add(name string) (client.NewNode, error) {
+	p, err := t.load()
+	ports, portErr := freePorts(1)
+	if err := errors.Join(err, portErr); err != nil {
+		return client.NewNode{}, err
+	}
+	n := member{Name: name, Port: ports[0]}
+	p.Nodes = append(p.Nodes, n)
+	node, err := t.newNode(n)
+	return node, errors.Join(err, t.save(p))
+}
+
+// Turn has a node lie in that way from its next start on.
+func (t Net) Turn(name, kind string) error {
+	_, err := t.plan(Shape{Cheats: map[string]string{name: kind}})
 	return err
 }
 

@@ -31,7 +31,7 @@ func main() {
 			Example: "  quorate-testnet down ~/quorate-net",
 			RunE:    func(_ *cobra.Command, args []string) error { return withNet(args[0], testnet.Net.Down) },
 		},
-		experimentCommand(), cheatingNode()))
+		drillCommand(), experimentCommand(), cheatingNode()))
 }
 
 func withNet(dir string, f func(testnet.Net, context.Context) error) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/quorate/quorate/protocols/fault"
+	"github.com/quorate/quorate/testnet/internal/register"
 )
 
 // operation is a get, put or rm, as its user saw it.
@@ -19,7 +20,7 @@ type operation struct {
 	hold       *holding
 	start, end time.Duration
 	outcome    outcome
-	result     register
+	result     register.State
 }
 
 type outcome uint8
@@ -40,12 +41,6 @@ type commit struct {
 	start, end time.Duration
 }
 
-// register is the model of one object. The value is empty if it does not exist.
-type register struct {
-	version uint64
-	value   string
-}
-
 func (w *world) begin(c *client, cmd command) *operation {
 	op := &operation{command: cmd, client: c, hold: c.hold, start: w.now, end: never}
 	w.operations = append(w.operations, op)
@@ -53,7 +48,7 @@ func (w *world) begin(c *client, cmd command) *operation {
 }
 
 func (w *world) finish(op *operation, version uint64, value string, err error) {
-	op.end, op.result = w.now, register{version, value}
+	op.end, op.result = w.now, register.State{Version: version, Value: value}
 	switch {
 	case err == nil:
 		op.outcome = succeeded
@@ -82,35 +77,11 @@ func (w *world) giveUpWrites(c *client) {
 	}
 }
 
-// step returns the states that may follow an operation with its outcome.
-func (op *operation) step(r register) []register {
-	absent := r.value == ""
-	matches := op.ifVersion == nil || *op.ifVersion == r.version || *op.ifVersion == 0 && absent
-	applies := matches && (op.verb != "rm" || !absent)
-	next := register{r.version + 1, op.value}
-	switch {
-	case op.outcome <= unknown && applies:
-		return []register{r, next}
-	case op.outcome <= unknown,
-		op.outcome == notFound && absent && matches,
-		op.outcome == conflict && !matches,
-		op.outcome == succeeded && op.verb == "get" && op.result == r:
-		return []register{r}
-	case op.outcome == succeeded && op.verb != "get" && applies && op.result.version == next.version:
-		return []register{next}
-	}
-	return nil
+// modelled returns the operation as the model takes it.
+func (op *operation) modelled() register.Op {
+	return register.Op{Verb: op.verb, Value: op.value, IfVersion: op.ifVersion, Result: op.result,
+		Outcome: [...]register.Outcome{succeeded: register.Succeeded, notFound: register.NotFound, conflict: register.Conflict}[op.outcome]}
 }
-
-var model = (&porcupine.NondeterministicModel{
-	Init: func() []any { return []any{register{}} },
-	Step: func(state, input, _ any) (states []any) {
-		for _, r := range input.(*operation).step(state.(register)) {
-			states = append(states, r)
-		}
-		return states
-	},
-}).ToModel()
 
 // checkHistories holds each name's operations against the model.
 func (w *world) checkHistories() {
@@ -133,16 +104,16 @@ func (w *world) checkHistories() {
 		if !slices.Contains(names, op.name) {
 			names = append(names, op.name)
 		}
-		histories[op.name] = append(histories[op.name], porcupine.Operation{Input: op, Call: int64(op.start), Return: int64(end)})
+		histories[op.name] = append(histories[op.name], porcupine.Operation{Input: op.modelled(), Metadata: op, Call: int64(op.start), Return: int64(end)})
 	}
 	for _, name := range names {
-		if porcupine.CheckOperations(model, histories[name]) {
+		if porcupine.CheckOperations(register.Model, histories[name]) {
 			continue
 		}
 		var text strings.Builder
 		for _, entry := range histories[name] {
-			op := entry.Input.(*operation)
-			outcome := [...]string{"unknown", "unknown", fmt.Sprintf("version %d %s", op.result.version, op.result.value), "not found", "conflict"}[op.outcome]
+			op := entry.Metadata.(*operation)
+			outcome := [...]string{"unknown", "unknown", fmt.Sprintf("version %d %s", op.result.Version, op.result.Value), "not found", "conflict"}[op.outcome]
 			fmt.Fprintf(&text, "\n    %8.1f to %8.1f  %s: %v: %s", op.start.Seconds()*1000, min(op.end, w.now).Seconds()*1000, op.client.name, op.command, outcome)
 		}
 		w.violate("G5", "the history of %s is not linearizable:%s", name, text.String())

@@ -1,19 +1,16 @@
 package sim
 
 import (
-	"encoding/json"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
+
+	"github.com/quorate/quorate/testnet/internal/plant"
 )
 
-// Each bug is planted in a copy of one production file, which the go command then
-// builds in its place. So the product has no switch that turns a bug on.
 type plantedBug struct{ name, file, right, wrong, caught string }
 
 var plantedBugs = []plantedBug{
@@ -70,21 +67,8 @@ var plantedChangeBugs = []plantedBug{
 func TestPlantedBugsAreCaught(t *testing.T) {
 	for i, bug := range slices.Concat(plantedBugs, plantedChangeBugs) {
 		t.Run(bug.name, func(t *testing.T) {
-			original, err := filepath.Abs(filepath.Join("..", "..", "protocols", bug.file))
-			must(err)
-			source, err := os.ReadFile(original)
-			must(err)
-			if count := strings.Count(string(source), bug.right); count != 1 {
-				t.Fatalf("%s has %q %d times, want once", bug.file, bug.right, count)
-			}
-			dir := t.TempDir()
-			planted, overlay := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json")
-			replace, err := json.Marshal(map[string]map[string]string{"Replace": {original: planted}})
-			must(err)
-			must(os.WriteFile(planted, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600))
-			must(os.WriteFile(overlay, replace, 0o600))
-
-			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSeeds$", ".", "-seeds", "10000", "-lines", "1",
+			overlay := plant.Bug(t, filepath.Join("..", "..", "protocols", bug.file), bug.right, bug.wrong)
+			out, _ := exec.Command("go", "test", "-vet=off", overlay, "-run", "^TestSeeds$", ".", "-seeds", "10000", "-lines", "1",
 				"-changes="+strconv.FormatBool(i >= len(plantedBugs))).CombinedOutput()
 			found := regexp.MustCompile(`seed \d+ violates ` + bug.caught + `.*`).Find(out)
 			if found == nil {

@@ -197,7 +197,7 @@ func (w *world) finishUp(names []string) {
 	}
 	for _, op := range w.operations {
 		if w.changing && op.verb == "put" && op.outcome == succeeded {
-			reader.order(command{verb: "open", name: op.name, value: op.value, version: op.result.version})
+			reader.order(command{verb: "open", name: op.name, value: op.value, version: op.result.Version})
 		}
 	}
 	await(reader)

@@ -16,14 +16,18 @@ import (
 func (a *app) amend(done string, change func(context.Context, *client.Client) error) error {
 	err := a.withClient(change)
 	if proposal, ok := errors.AsType[*client.Proposal](err); ok {
-		if say("%v", proposal); !a.json {
-			return nil
-		}
-		return report(a, each(proposal), "", nil)
+		return a.proposed(proposal)
 	} else if err == nil {
 		say("%s", done)
 	}
 	return err
+}
+
+func (a *app) proposed(proposal *client.Proposal) error {
+	if say("%v", proposal); !a.json {
+		return nil
+	}
+	return report(a, each(proposal), "", nil)
 }
 
 func (a *app) approve() *cobra.Command {

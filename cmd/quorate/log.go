@@ -112,7 +112,10 @@ func (a *app) auditArchive() *cobra.Command {
 			}
 			return a.withClient(func(ctx context.Context, c *client.Client) error {
 				archived, err := c.Archive(ctx, before, path)
-				if err != nil {
+				if proposal, ok := errors.AsType[*client.Proposal](err); ok {
+					say("entries %d to %d are now in %s, and the owners keep them until that is approved: give the other admins a copy", archived.First, archived.Last, path)
+					return a.proposed(proposal)
+				} else if err != nil {
 					return err
 				}
 				if a.json {

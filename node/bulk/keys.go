@@ -87,7 +87,8 @@ func (s *Service) openBucket(chosen *wire.Bucket) (*bucket.Bucket, error) {
 	return b, err
 }
 
-// setKey keeps a key, once it has been seen to work.
+// setKey keeps a key, once it has been seen to work. That of a bucket which the admins have
+// yet to approve is kept untried.
 func (s *Service) setKey(ctx context.Context, key *wire.BucketKey) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
@@ -95,8 +96,10 @@ func (s *Service) setKey(ctx context.Context, key *wire.BucketKey) error {
 	if err != nil {
 		return err
 	}
-	if err := b.Probe(ctx); err != nil {
-		return err
+	if s.Keeper.Roster().MayContact(key.Bucket) {
+		if err := b.Probe(ctx); err != nil {
+			return err
+		}
 	}
 	s.keys.mu.Lock()
 	defer s.keys.mu.Unlock()

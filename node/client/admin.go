@@ -95,7 +95,7 @@ func (c *Client) proposal(ctx context.Context, change uint64) (roster.Proposal, 
 
 // Approve adds this admin's approval to a proposal, and returns what that is. The error
 // is a [*Proposal] if it takes still more. The last approval of a change of members also
-// sees that through, as [Client.ChangeMembers] does.
+// sees that through, as [Client.ChangeMembers] does, and that of an archive has the owners drop its entries.
 func (c *Client) Approve(ctx context.Context, change uint64) (Proposal, error) {
 	p, err := c.proposal(ctx, change)
 	if err != nil {
@@ -120,6 +120,11 @@ func (c *Client) Approve(ctx context.Context, change uint64) (Proposal, error) {
 	}
 	if regroup := p.Change.GetRegroup(); regroup != nil {
 		return shown, c.handOver(ctx, regroup.Members, p.Epoch)
+	}
+	if end := p.Change.GetArchive(); end != 0 {
+		if err := c.orderArchive(ctx, end); err != nil {
+			return shown, fmt.Errorf("the archive is approved, but the owners may still have its entries: keep its file, and archive again to another: %w", err)
+		}
 	}
 	return shown, nil
 }

@@ -23,7 +23,8 @@ import (
 // Archive moves the entries that the log took before that time into a new file, which
 // [VerifyArchive] checks. The owners drop them only once the file is durable and has
 // been read back and verified. It takes an admin, and fails with [ErrNotFound] if no
-// such entry is left.
+// such entry is left. If it takes more admins than one, the file is written and the error
+// is a [*Proposal]: the owners drop the entries at the last approval.
 func (c *Client) Archive(ctx context.Context, before time.Time, path string) (Evidence, error) {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return Evidence{}, fault.New(ErrInvalid, "%s is in the way, and may be the only copy of older entries: choose another name", path)
@@ -60,12 +61,23 @@ func (c *Client) Archive(ctx context.Context, before time.Time, path string) (Ev
 	if err != nil {
 		return Evidence{}, err
 	}
-	order := transparency.SignOrder(c.roster.Load(), c.caller.Key, archived.Last+1)
-	err = c.inquire(ctx, swarm.LogProtocol, names.Everything, &wire.LogQuestion{Kind: &wire.LogQuestion_Archive{Archive: order}}, func([]byte) (bool, error) { return true, nil })
-	if err != nil {
-		return archived, fmt.Errorf("%s is whole, but the owners may still have its entries: keep it, and archive again to another file: %w", path, err)
+	end := archived.Last + 1
+	if !c.roster.Load().MayArchive(end) {
+		err = c.amend(ctx, &wire.Change{Kind: &wire.Change_Archive{Archive: end}}, nil)
 	}
-	return archived, nil
+	if err == nil {
+		err = c.orderArchive(ctx, end)
+	}
+	if _, proposed := errors.AsType[*Proposal](err); err != nil && !proposed {
+		err = fmt.Errorf("%s is whole, but the owners may still have its entries: keep it, and archive again to another file: %w", path, err)
+	}
+	return archived, err
+}
+
+// orderArchive has the owners drop the entries before end.
+func (c *Client) orderArchive(ctx context.Context, end int64) error {
+	order := transparency.SignOrder(c.roster.Load(), c.caller.Key, end)
+	return c.inquire(ctx, swarm.LogProtocol, names.Everything, &wire.LogQuestion{Kind: &wire.LogQuestion_Archive{Archive: order}}, func([]byte) (bool, error) { return true, nil })
 }
 
 // cut starts where an admin's last order ended, so that no owner can leave a gap.

@@ -28,7 +28,8 @@ func (c *Client) Bucket(ctx context.Context) (Bucket, error) {
 }
 
 // SetBucketKey gives the nodes the access key to a bucket, once they have seen it work. It
-// takes an admin. Users need no key: their content passes through the nodes.
+// takes an admin. Users need no key: their content passes through the nodes. If a
+// bucket takes several admins, the nodes try nothing at its URL until it has been approved.
 func (c *Client) SetBucketKey(ctx context.Context, b Bucket, id, secret string) error {
 	const maxKey = 2 << 10
 	key := &wire.BucketKey{Bucket: b.wire(), Id: id, Secret: secret}
@@ -42,6 +43,9 @@ func (c *Client) SetBucketKey(ctx context.Context, b Bucket, id, secret string) 
 		return err
 	} else if !r.IsAdmin(c.caller.Key.Public()) {
 		return fault.New(ErrDenied, "denied: only an admin can set a bucket's key; run this with an admin's home")
+	}
+	if !r.MayContact(key.Bucket) {
+		c.options.warn("the admins have not approved that bucket, so the nodes keep the key untried; once they have, `quorate bucket key` tries it")
 	}
 	return c.bulks().GiveKey(ctx, key)
 }

@@ -164,6 +164,9 @@ func (o *Owner) archive(q *Inquiry, order *wire.Signed) error {
 	if err != nil || !q.User.Admin {
 		return fault.New(fault.ErrDenied, "denied: only an admin can archive the audit log")
 	}
+	if !q.Roster.MayArchive(end) {
+		return fault.New(fault.ErrDenied, "denied: it takes %d admins to archive the audit log, so it must be proposed", q.Roster.Approvals())
+	}
 	if archived, _ := o.state.archive(); archived < end {
 		if _, err := o.propose(&wire.Entry{Archive: order}); err != nil {
 			return err

@@ -51,7 +51,8 @@ func (o *Owner) tendOnce(applied int64) (more bool, err error) {
 	archived, _ := o.state.archive()
 	first := o.stubbed.get()
 	end := min(archived, first+atATime, o.tree.size.get())
-	if first >= end {
+	// The leader has checked the order too, but may be corrupt.
+	if first >= end || !o.Roster().MayArchive(archived) {
 		return false, nil
 	}
 	// The snapshot comes first. A restart then knows the order, and has no stubs to replay.

@@ -34,7 +34,7 @@ var Ops = []string{
 	"publish", "subscribe", "deliver", "topic-add", "policy-set",
 	"propose", "approve", "withdraw", "approvals", "admin-reset", "members", "reshare", "backup", "restore",
 	"run", "fn-add", "fn-rm",
-	"purge", "retention", "bucket",
+	"purge", "retention", "bucket", "archive",
 }
 
 // CheckOp says what is wrong, if anything, with the operation that a query asks for.

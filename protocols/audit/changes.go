@@ -83,6 +83,8 @@ func Describe(r *roster.Roster, change *wire.Change) *wire.Line {
 		l.Op, l.Name = "topic-add", kind.AddTopic.Name
 	case *wire.Change_SetBucket:
 		l.Op, l.Detail = "bucket", cmp.Or(kind.SetBucket.GetUrl(), "none")
+	case *wire.Change_Archive:
+		l.Op, l.Detail = "archive", fmt.Sprintf("the entries up to %d", kind.Archive-1)
 	case *wire.Change_SetPolicy:
 		l.Op = "policy-set"
 	case *wire.Change_Propose:

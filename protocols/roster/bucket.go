@@ -36,6 +36,12 @@ func (r *Roster) BucketOf(epoch Epoch) (Bucket, bool) {
 	return Bucket{}, false
 }
 
+// MayContact reports whether one admin can have the nodes send requests to a bucket's URL.
+// With several admins, they must have chosen it first.
+func (r *Roster) MayContact(b *wire.Bucket) bool {
+	return r.Approvals() <= 1 || slices.ContainsFunc(r.buckets, func(chosen Bucket) bool { return chosen.Url == b.GetUrl() })
+}
+
 // ParseBucket checks a bucket, and returns its URL. The error does not repeat that, since it may hold a key.
 func ParseBucket(b *wire.Bucket) (*url.URL, error) {
 	const maxURL, maxRegion = 512, 64

@@ -130,6 +130,8 @@ func (d *draft) apply(change *wire.Change) error {
 		return d.abandon()
 	case *wire.Change_Retain:
 		return d.retain(kind.Retain)
+	case *wire.Change_Archive:
+		return d.allowArchive(kind.Archive)
 	case *wire.Change_AddTopic:
 		return d.addTopic(kind.AddTopic)
 	case *wire.Change_SetBucket:

@@ -79,6 +79,7 @@ func (d *draft) restore(g *wire.Restore, time int64) error {
 		return fault.New(fault.ErrCorrupt, "the restore has no sharing of the swarm key with a threshold of %d", target.Q())
 	}
 	d.begin(Term{Quorums: quorum.Of(target), OldSince: d.epoch, NewSince: d.epoch})
+	d.forgetArchives()
 	d.sharings = append(slices.Clip(d.sharings), Sharing{d.epoch, key, target})
 	d.served, d.changing, d.restored = d.served|target, 0, Restoration{d.epoch, time, g.BackupTime}
 	return nil

@@ -42,6 +42,7 @@ type Roster struct {
 	systemPolicy string
 	functions    map[string]*Function // replaced, never changed
 	retention    map[string]uint64    // likewise
+	archivable   int64                // the first entry of the audit log that the admins have not released
 }
 
 // Swarm returns the swarm's id, which is the hash of its genesis.

@@ -470,7 +470,7 @@ type Request struct {
 	Held          bool                   `protobuf:"varint,6,opt,name=held,proto3" json:"held,omitempty"`         // the client has entered; proved by Extra.receipts
 	Content       bool                   `protobuf:"varint,7,opt,name=content,proto3" json:"content,omitempty"`   // send the body and a key share with the grant
 	Durable       bool                   `protobuf:"varint,8,opt,name=durable,proto3" json:"durable,omitempty"`   // with held: from now on the grant has no lease
-	Brief         *uint32                `protobuf:"varint,9,opt,name=brief,proto3,oneof" json:"brief,omitempty"` // a grant given at once may lack the certificate and, except from this node, the body
+	Brief         *uint32                `protobuf:"varint,9,opt,name=brief,proto3,oneof" json:"brief,omitempty"` // a grant given at once may lack the certificate's receipts and, except from this node, the body
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -50,6 +50,7 @@ type Change struct {
 	//	*Change_AddFunction
 	//	*Change_RemoveFunction
 	//	*Change_Retain
+	//	*Change_Archive
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -302,6 +303,15 @@ func (x *Change) GetRetain() *Retention {
 	return nil
 }
 
+func (x *Change) GetArchive() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Archive); ok {
+			return x.Archive
+		}
+	}
+	return 0
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -390,6 +400,10 @@ type Change_Retain struct {
 	Retain *Retention `protobuf:"bytes,28,opt,name=retain,proto3,oneof"`
 }
 
+type Change_Archive struct {
+	Archive int64 `protobuf:"varint,31,opt,name=archive,proto3,oneof"` // the audit log's entries before this one may be archived
+}
+
 func (*Change_Genesis) isChange_Kind() {}
 
 func (*Change_AddUser) isChange_Kind() {}
@@ -431,6 +445,8 @@ func (*Change_AddFunction) isChange_Kind() {}
 func (*Change_RemoveFunction) isChange_Kind() {}
 
 func (*Change_Retain) isChange_Kind() {}
+
+func (*Change_Archive) isChange_Kind() {}
 
 type SignedChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1078,7 +1094,7 @@ var File_roster_proto protoreflect.FileDescriptor
 const file_roster_proto_rawDesc = "" +
 	"\n" +
 	"\froster.proto\x12\n" +
-	"quorate.v1\x1a\vpurge.proto\x1a\fbucket.proto\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\xfd\a\n" +
+	"quorate.v1\x1a\vpurge.proto\x1a\fbucket.proto\x1a\vtopic.proto\x1a\x0efunction.proto\x1a\vquota.proto\"\x99\b\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04prev\x18\x01 \x01(\fR\x04prev\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -1107,7 +1123,8 @@ const file_roster_proto_rawDesc = "" +
 	"\fadd_function\x18\n" +
 	" \x01(\v2\x18.quorate.v1.RegistrationH\x00R\vaddFunction\x12)\n" +
 	"\x0fremove_function\x18\v \x01(\tH\x00R\x0eremoveFunction\x12/\n" +
-	"\x06retain\x18\x1c \x01(\v2\x15.quorate.v1.RetentionH\x00R\x06retainB\x06\n" +
+	"\x06retain\x18\x1c \x01(\v2\x15.quorate.v1.RetentionH\x00R\x06retain\x12\x1a\n" +
+	"\aarchive\x18\x1f \x01(\x03H\x00R\aarchiveB\x06\n" +
 	"\x04kind\"Z\n" +
 	"\fSignedChange\x12\x16\n" +
 	"\x06change\x18\x01 \x01(\fR\x06change\x122\n" +
@@ -1246,6 +1263,7 @@ func file_roster_proto_init() {
 		(*Change_AddFunction)(nil),
 		(*Change_RemoveFunction)(nil),
 		(*Change_Retain)(nil),
+		(*Change_Archive)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

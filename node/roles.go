@@ -100,7 +100,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	n.roles, judges.Erased, mover.Access = roles, service.Erased, service
 	cosigner := &witness.Witness{Self: self, Key: n.key, Keeper: k, Store: n.store, Log: log}
 	if r.Members()[self].Owner {
-		roles.owner, err = owner.Start(owner.Config{Self: self, Host: n.host, Keeper: k, Store: n.store, Dir: n.dir, Log: log, Witness: cosigner})
+		roles.owner, err = owner.Start(owner.Config{Self: self, Host: n.host, Keeper: k, Store: n.store, Dir: n.dir, Log: log, Witness: cosigner, Blank: mover.Blank()})
 	}
 	go func() {
 		err := service.Run(n.ctx)

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
@@ -25,6 +26,12 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/transparency"
+)
+
+const (
+	electionTimeout = 500 * time.Millisecond
+	// maxAppend is how many entries a leader sends at once.
+	maxAppend = 16
 )
 
 // Config is what an owner needs.
@@ -37,6 +44,8 @@ type Config struct {
 	Log    *slog.Logger
 	// Witness is the node's own. Its key also signs for the log.
 	Witness *witness.Witness
+	// Blank says that the node joined empty, and so may have had a log before.
+	Blank bool
 }
 
 // Owner is one voter.
@@ -49,6 +58,7 @@ type Owner struct {
 	transport *raft.NetworkTransport
 	closing   context.Context
 	close     context.CancelFunc
+	novice    novice
 
 	tree    tree
 	stubbed *gauge // the first entry that archiving has not been through
@@ -65,7 +75,7 @@ type Owner struct {
 
 // Start joins the Raft group that the roster describes.
 func Start(config Config) (*Owner, error) {
-	o := &Owner{Config: config}
+	o := &Owner{Config: config, novice: novice{whole: wake.New(), over: make(chan struct{})}}
 	o.closing, o.close = context.WithCancel(context.Background())
 	if err := o.start(); err != nil {
 		o.close()
@@ -74,6 +84,9 @@ func Start(config Config) (*Owner, error) {
 	o.started.Store(true)
 	o.tender.Go(o.tend)
 	o.tender.Go(o.govern)
+	if o.isNovice() {
+		o.tender.Go(o.catchUp)
+	}
 	return o, nil
 }
 
@@ -107,32 +120,45 @@ func (o *Owner) start() (err error) {
 	}
 	// With more in flight, a rejected append can block the sender for good.
 	o.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: layer, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 1, Timeout: 10 * time.Second,
+		Stream: layer, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 1, Timeout: requestTimeout,
 	})
 
 	c := raft.DefaultConfig()
 	c.LocalID, c.Logger = voter(r, o.Self).ID, logger
-	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = 500*time.Millisecond, 500*time.Millisecond, 500*time.Millisecond
-	c.CommitTimeout, c.BatchApplyCh, c.MaxAppendEntries = 100*time.Millisecond, true, 16
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
+	c.CommitTimeout, c.BatchApplyCh, c.MaxAppendEntries = 100*time.Millisecond, true, maxAppend
 	c.TrailingLogs = math.MaxUint64 // the log is the audit log; snapshots only shorten a restart
 
-	begun, err := raft.HasExistingState(o.entries, o.entries, snapshots)
-	// An owner that comes later, or has lost its disk, is sent the log from its start.
-	if err == nil && !begun && r.Epoch() == r.LogStart() {
-		var voters raft.Configuration
-		for n := range r.Owners().Nodes() {
-			voters.Servers = append(voters.Servers, voter(r, n))
-		}
-		err = raft.BootstrapCluster(c, o.entries, o.entries, snapshots, o.transport, voters)
-	}
-	if err == nil {
+	if err = o.begin(r, c, snapshots); err == nil {
 		log := waryLog{o.entries, o.Keeper.Roster, o.tree.size.get}
-		o.raft, err = raft.NewRaft(c, o.state, log, o.entries, snapshots, screen(o.closing, &o.tender, o.transport))
+		o.raft, err = raft.NewRaft(c, o.state, log, o.entries, snapshots, o.screen())
 	}
 	if err != nil {
 		return errors.Join(err, o.transport.Close())
 	}
 	return nil
+}
+
+// begin gives a founder its first entry. An owner that comes later, or has lost its disk,
+// is a novice, and is sent the log from its start.
+func (o *Owner) begin(r *roster.Roster, c *raft.Config, snapshots raft.SnapshotStore) error {
+	begun, err := raft.HasExistingState(o.entries, o.entries, snapshots)
+	marked, markErr := o.entries.GetUint64(noviceKey)
+	if err := errors.Join(err, markErr); err != nil {
+		return err
+	}
+	if marked != 0 || !begun && (o.Blank || r.Epoch() != r.LogStart()) {
+		c.HeartbeatTimeout, c.ElectionTimeout = never, never
+		return o.entries.SetUint64(noviceKey, 1)
+	}
+	if close(o.novice.over); begun {
+		return nil
+	}
+	var voters raft.Configuration
+	for n := range r.Owners().Nodes() {
+		voters.Servers = append(voters.Servers, voter(r, n))
+	}
+	return raft.BootstrapCluster(c, o.entries, o.entries, snapshots, o.transport, voters)
 }
 
 // checkStart reports a log that lacks entries. Raft would panic over those that it

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -17,6 +18,7 @@ import (
 	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
 )
 
 // streamLayer carries Raft over libp2p streams. Addresses are peer ids.
@@ -46,7 +48,7 @@ func (l *streamLayer) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		if key, err := swarm.ParseID(conn.RemoteAddr().String()); err == nil && l.admits(key) {
-			return conn, nil
+			return &accepted{Conn: conn, admitted: func() bool { return l.admits(key) }}, nil
 		}
 		_ = conn.Close()
 	}
@@ -66,5 +68,50 @@ func (l *streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (n
 			return nil, errors.New("the peer is away")
 		}
 	}
-	return gostream.Dial(ctx, l.host.Libp2p, id, l.id)
+	conn, err := gostream.Dial(ctx, l.host.Libp2p, id, l.id)
+	if err != nil {
+		return nil, err
+	}
+	return dialed{conn}, nil
+}
+
+// maxRequest bounds one request of Raft's, whose decoder has no limit.
+const maxRequest = (maxAppend + 1) * wire.MaxFrame
+
+// accepted checks at each read, since a stream can outlast a membership.
+type accepted struct {
+	net.Conn
+	admitted func() bool
+	read     int // since the last answer
+}
+
+func (c *accepted) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.read += n; c.read > maxRequest || !c.admitted() {
+		return 0, errors.New("the peer is no owner, or its request is over the limit")
+	}
+	return n, err
+}
+
+func (c *accepted) Write(p []byte) (int, error) {
+	c.read = 0
+	return c.Conn.Write(p)
+}
+
+// dialed moves the deadline on while a request is being sent. Raft has one for the whole
+// exchange, which an owner that catches up over a slow line would miss every time.
+type dialed struct{ net.Conn }
+
+func (c dialed) Write(p []byte) (written int, _ error) {
+	const atATime = 64 << 10
+	for part := range slices.Chunk(p, atATime) {
+		if err := c.SetDeadline(time.Now().Add(requestTimeout)); err != nil {
+			return written, err
+		}
+		n, err := c.Conn.Write(part)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }

@@ -48,11 +48,10 @@ func (o *Owner) seats() (present, voting quorum.Set) {
 func (o *Owner) admits(key receipt.PublicKey) bool {
 	r := o.Keeper.Roster()
 	admitted := r.OwnersAmong(r.Quorums().All())
-	if o.started.Load() {
-		present, _ := o.seats()
-		admitted |= present
-	}
 	n, seated := r.Member(key)
+	if !admitted.Has(n) && o.started.Load() {
+		admitted, _ = o.seats()
+	}
 	return seated && admitted.Has(n)
 }
 
@@ -130,7 +129,7 @@ func (o *Owner) AwaitLog(ctx context.Context, _ quorum.System) error {
 	for o != nil {
 		_, moved := o.Applied()
 		if o.state.current().Epoch() >= o.Keeper.Roster().Changing() {
-			break
+			return o.awaitWhole(ctx)
 		}
 		select {
 		case <-ctx.Done():

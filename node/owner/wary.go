@@ -1,11 +1,9 @@
 package owner
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/hashicorp/raft"
 
@@ -41,11 +39,14 @@ func (l waryLog) StoreLogs(logs []*raft.Log) error {
 	return l.RaftLog.StoreLogs(logs)
 }
 
-func (l waryLog) DeleteRange(first, last uint64) error {
+// DeleteRange leaves the deleting to the entries that Raft stores next, which end the log.
+// Were those to fail after a deletion, as on a full disk, Raft would still count on the old
+// ones, and refuse every append until a restart.
+func (l waryLog) DeleteRange(first, _ uint64) error {
 	if first < uint64(l.hashed()) {
 		return fmt.Errorf("entry %d is committed, and cannot be taken back", first)
 	}
-	return l.RaftLog.DeleteRange(first, last)
+	return nil
 }
 
 func checkVoters(r *roster.Roster, encoded []byte) (err error) {
@@ -72,27 +73,47 @@ var _ raft.WithPreVote = entriesOnly{}
 
 var errSnapshot = errors.New("owners exchange only entries, and the leader's log lacks some")
 
-// screen runs until ctx ends.
-func screen(ctx context.Context, workers *sync.WaitGroup, t *raft.NetworkTransport) entriesOnly {
-	e := entriesOnly{t, make(chan raft.RPC)}
-	workers.Go(func() {
+// screen runs until the owner closes.
+func (o *Owner) screen() entriesOnly {
+	e := entriesOnly{o.transport, make(chan raft.RPC)}
+	pass := func(rpc raft.RPC) {
+		select {
+		case <-o.closing.Done():
+		case e.passed <- rpc:
+		}
+	}
+	o.tender.Go(func() {
 		for {
 			select {
-			case <-ctx.Done():
+			case <-o.closing.Done():
 				return
-			case rpc := <-t.Consumer():
-				if _, ok := rpc.Command.(*raft.InstallSnapshotRequest); ok {
-					rpc.Respond(&raft.InstallSnapshotResponse{}, errSnapshot)
-					continue
-				}
-				select {
-				case <-ctx.Done():
-				case e.passed <- rpc:
+			case rpc := <-o.transport.Consumer():
+				if err := checkRequest(rpc.Command); err != nil {
+					rpc.Respond(nil, err)
+				} else if o.isNovice() {
+					o.passAsNovice(rpc, pass)
+				} else {
+					pass(rpc)
 				}
 			}
 		}
 	})
 	return e
+}
+
+// checkRequest refuses a snapshot, and entries over which Raft would panic.
+func checkRequest(command any) error {
+	switch request := command.(type) {
+	case *raft.InstallSnapshotRequest:
+		return errSnapshot
+	case *raft.AppendEntriesRequest:
+		for i, entry := range request.Entries {
+			if entry == nil || entry.Index != request.PrevLogEntry+1+uint64(i) {
+				return errors.New("the entries are not consecutive")
+			}
+		}
+	}
+	return nil
 }
 
 func (e entriesOnly) Consumer() <-chan raft.RPC { return e.passed }

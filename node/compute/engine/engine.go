@@ -17,7 +17,7 @@ import (
 )
 
 // rules must rise with any change here that can alter an output.
-const rules = 2
+const rules = 3
 
 // Program is a loaded function.
 type Program interface {

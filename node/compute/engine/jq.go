@@ -17,12 +17,30 @@ import (
 //
 // _modify is behind |=, += and the like. It writes in place to whatever has the address of
 // a value that it made earlier, even one that has since been collected. So what the update
-// returns must share nothing, or the result would depend on when the collector ran.
+// returns must share nothing, or the result would depend on when the collector ran. So would
+// that of a write through a slice, which in place spills over the slice's end: those copy.
 const overrides = `
 	def now: error("a function has no clock: pass the time in the record");
 	def _modify_in_place(paths; update): _modify(paths; update);
-	def _modify(paths; update): _modify_in_place(paths; update | _unshared);
+	def _modify_copying($all; update):
+		reduce $all[] as $p ([., []]; . as [$value, $gone] |
+			first((($value | getpath($p) | update) as $new | [($value | setpath($p; $new)), $gone]), [$value, $gone + [$p]]))
+		| .[1] as $gone | .[0] | delpaths($gone);
+	def _modify(paths; update): [path(paths)] as $all |
+		if $all | _through_slice then _modify_copying($all; update) else _modify_in_place(getpath($all[]); update | _unshared) end;
 	.`
+
+// throughSlice reports whether one of the paths goes on after a slice.
+func throughSlice(paths any, _ []any) any {
+	all, _ := paths.([]any)
+	return slices.ContainsFunc(all, func(path any) bool {
+		steps, _ := path.([]any)
+		return slices.ContainsFunc(steps[:max(len(steps)-1, 0)], func(step any) bool {
+			_, isSlice := step.(map[string]any)
+			return isSlice
+		})
+	})
+}
 
 func unshared(value any, _ []any) any {
 	switch value := value.(type) {
@@ -60,7 +78,7 @@ func LoadJQ(text string) (Program, error) {
 		return nil, err
 	}
 	query.FuncDefs = slices.Concat(prelude.FuncDefs, query.FuncDefs)
-	code, err := gojq.Compile(query, gojq.WithFunction("_unshared", 0, 0, unshared))
+	code, err := gojq.Compile(query, gojq.WithFunction("_unshared", 0, 0, unshared), gojq.WithFunction("_through_slice", 0, 0, throughSlice))
 	return &jq{code: code}, err
 }
 

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -17,6 +19,12 @@ import (
 	"github.com/quorate/quorate/node/moving"
 	"github.com/quorate/quorate/protocols/values"
 )
+
+// runsCode matches the variables by which loaders, shells, common interpreters and quorate
+// itself find code or keys.
+var runsCode = regexp.MustCompile(`^((LD|DYLD|QUORATE)_.*|PATH|HOME|SHELL|IFS|BASH_ENV|SHELLOPTS|BASHOPTS|PS4|PROMPT_COMMAND|ZDOTDIR|GCONV_PATH|GLIBC_TUNABLES|` +
+	`OPENSSL_(CONF|ENGINES|MODULES)|PYTHON(PATH|HOME|STARTUP|WARNINGS|USERBASE)|PERL5?(LIB|OPT|DB)|RUBY(LIB|OPT)|NODE_(OPTIONS|PATH)|` +
+	`(JAVA_TOOL|JDK_JAVA|_JAVA)_OPTIONS|CLASSPATH|GIT_(SSH|SSH_COMMAND|EXEC_PATH|ASKPASS|CONFIG.*))$`)
 
 func (a *app) exec() *cobra.Command {
 	cmd := &cobra.Command{
@@ -94,6 +102,11 @@ func (a *app) variables(prefixes []string, names map[string]string) (values.Set,
 			}
 			if err != nil {
 				return err
+			}
+			for _, variable := range slices.Sorted(maps.Keys(set)) {
+				if _, named := names[variable]; !named && runsCode.MatchString(variable) {
+					return cli.Usage("an object under %q would set $%s, with which whoever may write there could run code as you; if you mean it, name it with --env %[2]s=NAME", prefix, variable)
+				}
 			}
 			maps.Copy(all, set)
 		}

@@ -27,6 +27,7 @@ type finding struct {
 	charter *roster.Roster
 	lines   []string // in plain words
 	json    any
+	verdict client.Verdict // if it is one
 }
 
 // verifiers check each kind of file, by its first line. They are given the whole file.
@@ -44,6 +45,9 @@ func (a *app) verify() *cobra.Command {
 			f, err := verifyFile(args[0])
 			if err == nil {
 				err = a.checkSwarm(args[0], f.charter)
+			}
+			if err == nil && len(f.verdict.Witnesses) > 0 {
+				err = a.checkWitnesses(args[0], f.verdict)
 			}
 			if err != nil {
 				return err
@@ -110,6 +114,17 @@ func (a *app) checkSwarm(path string, charter *roster.Roster) error {
 	return nil
 }
 
+// checkWitnesses refuses a verdict that rests on retired nodes, who could have signed since.
+func (a *app) checkWitnesses(path string, v client.Verdict) error {
+	witnesses := strings.Join(v.Witnesses, ", ")
+	_, r, _ := a.ownSwarm() // checkSwarm has reported any error
+	if r != nil && v.Lapsed(r) {
+		return fault.New(fault.ErrCorrupt, "%s proves nothing now: it rests on the word of %s, and too few of them are still members; `quorate status` shows the convictions that stand", path, witnesses)
+	}
+	say("warning: it holds only while %s are members, which a file cannot show; check it in a home of the swarm, after `quorate status`", witnesses)
+	return nil
+}
+
 // ownSwarm returns no roster for a home that has only a token.
 func (a *app) ownSwarm() (swarm receipt.Hash, r *roster.Roster, err error) {
 	h, err := home.Find(a.home)
@@ -146,8 +161,12 @@ func verdictFinding(r io.Reader) (finding, error) {
 		return finding{}, err
 	}
 	v, err := client.VerifyVerdict(file)
-	return finding{charter: v.Charter, json: v, lines: []string{
-		fmt.Sprintf("The verdict holds: node %s is convicted of %s, by its own signatures.", v.Node, v.Kind),
+	grounds := "by its own signatures"
+	if len(v.Witnesses) > 0 {
+		grounds += " and those of " + strings.Join(v.Witnesses, ", ") + ", if they are still members"
+	}
+	return finding{charter: v.Charter, json: v, verdict: v, lines: []string{
+		fmt.Sprintf("The verdict holds: node %s is convicted of %s, %s.", v.Node, v.Kind, grounds),
 		v.Explanation, "That was at " + stamp(v.Time) + ", by its clock.",
 	}}, err
 }

@@ -65,11 +65,20 @@ type Verdict struct {
 	// Explanation says what happened, in a sentence.
 	Explanation string `json:"explanation"`
 	Swarm       string `json:"swarm"`
+	// Witnesses are the providers that outvoted the node, for a bad-result. Retired ones
+	// can sign anything, so hold such a verdict against your roster with [Verdict.Lapsed].
+	Witnesses []string `json:"witnesses,omitempty"`
 	// File is the evidence, for [VerifyVerdict].
 	File []byte `json:"-"`
 	// Charter is what the file says of the nodes. Hold it against your own roster, with
 	// [roster.Roster.Contradicts].
 	Charter *roster.Roster `json:"-"`
+}
+
+// Lapsed reports whether too few of the verdict's witnesses are members in a later roster.
+// It then proves nothing, even if it once did.
+func (v Verdict) Lapsed(r *roster.Roster) bool {
+	return r.Epoch() >= v.Charter.Epoch() && verdict.Lapsed(r, v.File)
 }
 
 // VerifyVerdict checks a verdict file with no network, and fails with [ErrCorrupt]
@@ -82,7 +91,7 @@ func VerifyVerdict(file []byte) (Verdict, error) {
 	node := r.Members()[f.Node].Name
 	return Verdict{
 		Node: node, Kind: string(f.Kind), Time: time.UnixMicro(f.Wall).UTC(),
-		Explanation: fmt.Sprintf("Node %s %s.", node, f.Lie), Swarm: fmt.Sprintf("%x", r.Swarm()), File: file, Charter: r,
+		Explanation: fmt.Sprintf("Node %s %s.", node, f.Lie), Swarm: fmt.Sprintf("%x", r.Swarm()), Witnesses: r.NodeNames(f.Witnesses), File: file, Charter: r,
 	}, nil
 }
 
@@ -109,7 +118,12 @@ func (c *Client) Verdicts(ctx context.Context) ([]Verdict, error) {
 	}
 	askers.Wait()
 	order := func(a, b Verdict) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Kind, b.Kind)) }
-	all := slices.SortedStableFunc(slices.Values(slices.Concat(lists...)), order)
+	// An honest node took a verdict only before it lapsed, and one node's word is not enough for that.
+	convictions, _ := standing(r, answers)
+	all := slices.DeleteFunc(slices.Concat(lists...), func(v Verdict) bool {
+		return v.Lapsed(r) && !slices.Contains(convictions, Conviction{v.Node, v.Kind})
+	})
+	slices.SortStableFunc(all, order)
 	return slices.CompactFunc(all, func(a, b Verdict) bool { return order(a, b) == 0 }), ctx.Err()
 }
 

@@ -46,6 +46,6 @@ func checkOutvoted(r *roster.Roster, d *wire.Dispute) (Finding, error) {
 	if against &= r.Quorums().All(); f.Liars == 0 || against.Len() <= max(f.Liars, r.Quorums().F()) {
 		return Finding{}, errNothing
 	}
-	return Finding{Node: accused.Node(), Kind: BadResult, Wall: accused.Work.Wall, Lie: fmt.Sprintf(
+	return Finding{Node: accused.Node(), Kind: BadResult, Wall: accused.Work.Wall, Witnesses: against, Lie: fmt.Sprintf(
 		"signed a false result of the function %q: %d other providers signed another for the same input, and at most %d may lie", f.Name, against.Len(), f.Liars)}, nil
 }

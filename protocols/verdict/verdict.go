@@ -46,6 +46,8 @@ type Finding struct {
 	Lie string
 	// Quotes is the capsule that the evidence holds, if any, which a purge must erase.
 	Quotes Capsule
+	// Witnesses are the other nodes on whose word it rests. Only a bad result has any.
+	Witnesses quorum.Set
 }
 
 // Capsule names one by its object and its digest.

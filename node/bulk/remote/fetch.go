@@ -21,7 +21,8 @@ import (
 // minHedge is the least time after which one more node is asked for a part.
 const minHedge = 200 * time.Millisecond
 
-// ErrLost says that every node answered, and that a part cannot be rebuilt from what they have.
+// ErrLost says that every node answered, but for those that are down and being removed, and
+// that a part cannot be rebuilt from what they have.
 var ErrLost = errors.New("no node has more of it")
 
 // fetch returns the part that has a hash.
@@ -60,11 +61,22 @@ func (r *Reader) unreadable(current *roster.Roster, failed *Failures, silent quo
 		return fault.New(fault.ErrCorrupt, "the bucket does not have the content of %q that its author signed (%s); bring its objects back, or restore a backup", r.ref.Name, why)
 	}
 	var lost error
-	if silent&old == 0 || old.HasQuorum(failed.Lacking) {
+	if silent&old&^r.nodes.writtenOff(current) == 0 || old.HasQuorum(failed.Lacking) {
 		lost = ErrLost
 	}
 	text := "the nodes' fragments of " + strconv.Quote(r.ref.Name) + " do not make up what its author signed (" + cmp.Or(why, "they are damaged") + "); bring back any node that is down, or restore a backup"
 	return fault.Because(fault.ErrCorrupt, text, lost)
+}
+
+// writtenOff returns the nodes that are being removed and cannot be reached. They count among
+// the f faulty ones, so the others have enough of whatever was uploaded as it was signed.
+func (ns *Nodes) writtenOff(current *roster.Roster) (nodes quorum.Set) {
+	for n := range (current.Quorums().Old &^ current.Quorums().New).Nodes() {
+		if !ns.Dialer.Connected(current.Members()[n]) {
+			nodes |= quorum.Only(n)
+		}
+	}
+	return nodes
 }
 
 // arrival is one node's piece, or why there is none.

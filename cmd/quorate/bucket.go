@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"os"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/cli"
 	"github.com/quorate/quorate/node/client"
+	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/protocols/fault"
 )
 
@@ -71,14 +71,13 @@ func (a *app) keyedBucket(cmd *cobra.Command, done string, then func(*client.Cli
 
 // readCredentials takes a dotenv file, or one of the AWS tools with a single profile.
 func readCredentials(path string) (id, secret string, err error) {
-	const longest = 64 << 10
 	in := os.Stdin
 	if path != "-" {
 		if in, err = openInput(path); err != nil {
 			return "", "", err
 		}
 	}
-	text, err := io.ReadAll(io.LimitReader(in, longest))
+	text, err := home.ReadKeyText(in)
 	if err = errors.Join(err, in.Close()); err != nil {
 		return "", "", err
 	}

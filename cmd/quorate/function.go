@@ -54,6 +54,7 @@ func (a *app) fnAdd() *cobra.Command {
 		if flags.Changed("jq") == flags.Changed("wasm") {
 			return cli.Usage("give either --jq PROGRAM or --wasm FILE")
 		}
+		d.JQ = strings.TrimPrefix(d.JQ, "\ufeff") // as from --jq "$(cat FILE)"
 		if flags.Changed("liars") {
 			d.Liars = liars
 		}

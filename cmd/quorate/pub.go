@@ -17,6 +17,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/cli"
 	"github.com/quorate/quorate/node/client"
 	"github.com/quorate/quorate/protocols/event"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/policy"
 )
 
@@ -148,6 +149,9 @@ func (p *publication) sendLines(ctx context.Context) error {
 	for ; in.Scan(); number++ {
 		line := in.Bytes()
 		if number == 1 {
+			if strings.HasPrefix(in.Text(), "\xff\xfe") || strings.HasPrefix(in.Text(), "\xfe\xff") {
+				return fault.New(client.ErrCorrupt, "the input is in UTF-16, whose lines cannot be told apart: save it as UTF-8")
+			}
 			line = []byte(strings.TrimPrefix(string(line), "\ufeff"))
 		}
 		if len(line) == 0 {

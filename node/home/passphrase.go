@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"filippo.io/age"
 	"filippo.io/age/armor"
@@ -34,6 +35,9 @@ func (p Protected) Digest() receipt.Hash { return receipt.Digest("protected iden
 // Open returns the key. A wrong passphrase is [fault.ErrDenied].
 func (p Protected) Open(passphrase string) (receipt.Key, error) {
 	wrong := fault.New(fault.ErrDenied, "that is not the passphrase of %s", p.Path)
+	if strings.TrimSpace(passphrase) != passphrase {
+		wrong = fmt.Errorf("%w; a space at its start or end counts as a part of it", wrong)
+	}
 	identity, err := age.NewScryptIdentity(passphrase)
 	if err != nil {
 		return receipt.Key{}, wrong // it is empty

@@ -129,11 +129,15 @@ type recoveryFile struct {
 }
 
 func readRecoveryFile(path string) (recoveryFile, error) {
-	text, err := os.ReadFile(path)
+	in, err := os.Open(path)
 	if err != nil {
 		return recoveryFile{}, err
 	}
-	if block, _ := pem.Decode(bytes.TrimPrefix(text, byteOrderMark)); block != nil {
+	text, err := ReadKeyText(in)
+	if err = errors.Join(err, in.Close()); err != nil {
+		return recoveryFile{}, err
+	}
+	if block, _ := pem.Decode(bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))); block != nil {
 		swarm, _ := hex.DecodeString(block.Headers["Swarm"])
 		founded, err := time.Parse(time.RFC3339Nano, block.Headers["Founded"])
 		if err == nil && len(swarm) == len(receipt.Hash{}) {

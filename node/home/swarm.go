@@ -43,7 +43,7 @@ func Token(r *roster.Roster, locations ...*wire.Signed) string {
 
 // ParseToken undoes [Token].
 func ParseToken(token string) (Invite, error) {
-	text, ok := strings.CutPrefix(strings.TrimSpace(token), tokenPrefix)
+	text, ok := strings.CutPrefix(strings.Join(strings.Fields(strings.TrimPrefix(token, string(byteOrderMark))), ""), tokenPrefix)
 	encoded, err := base64.RawURLEncoding.DecodeString(text)
 	var invite wire.Invite
 	if ok && err == nil && invite.UnmarshalVT(encoded) == nil && len(invite.Swarm) == len(receipt.Hash{}) {

@@ -65,8 +65,8 @@ func (r *reader) readCSV(first []byte) (err error) {
 		}
 	}
 	skipped := r.line
-	if bytes.ContainsRune(bytes.TrimRight(first, "\r\n"), '\r') || bytes.ContainsRune(first, 0) {
-		return bad(skipped+1, "has a NUL, or a CR without an LF: save the file as CSV in UTF-8, with LF or CRLF line endings")
+	if err := checkEncoding(skipped+1, first); err != nil {
+		return err
 	}
 	start := bytes.NewBuffer(first)
 	if comma == 0 {
@@ -83,6 +83,7 @@ func (r *reader) readCSV(first []byte) (err error) {
 	}
 	rows := csv.NewReader(io.MultiReader(start, r.in))
 	rows.Comma, rows.FieldsPerRecord, rows.ReuseRecord = comma, -1, true
+	rows.TrimLeadingSpace = spaced(first, comma)
 	var header *header
 	for {
 		cells, err := rows.Read()
@@ -108,6 +109,12 @@ func (r *reader) readCSV(first []byte) (err error) {
 			return err
 		}
 	}
+}
+
+// spaced reports whether a header has a space after each separator, as in a file typed by hand.
+func spaced(header []byte, comma rune) bool {
+	count := bytes.Count(header, []byte(string(comma)+" "))
+	return comma != '\t' && count > 0 && count == bytes.Count(header, []byte(string(comma)))
 }
 
 func filled(cell string) bool { return strings.TrimSpace(cell) != "" }

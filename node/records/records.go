@@ -5,6 +5,7 @@ package records
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -77,6 +78,14 @@ func bad(line int64, format string, args ...any) error {
 	return fault.New(fault.ErrCorrupt, "line %d "+format, append([]any{line}, args...)...)
 }
 
+// checkEncoding names what UTF-16 without a mark, or the line ends of an old Mac, leave in a line.
+func checkEncoding(line int64, text []byte) error {
+	if bytes.ContainsAny(bytes.TrimRight(text, "\r\n"), "\r\x00") {
+		return bad(line, "has a NUL, or a CR without an LF: save the file in UTF-8, with LF or CRLF line endings")
+	}
+	return nil
+}
+
 func (r *reader) read(format Format) error {
 	if err := r.skipMark(); err != nil {
 		return err
@@ -134,7 +143,8 @@ func (r *reader) readJSON(text []byte) (err error) {
 	for ; text != nil; text, err = r.next() {
 		text = bytes.TrimSpace(text)
 		if decoder.ResetBytes(text); decoder.Validate() != nil {
-			return bad(r.line+1, "is not one JSON value: put each record on a line of its own, as `jq -c` does, or pass --format csv")
+			return cmp.Or(checkEncoding(r.line+1, text),
+				bad(r.line+1, "is not one JSON value: put each record on a line of its own, as `jq -c` does, or pass --format csv"))
 		}
 		if err := r.emit(r.line+1, append(text, '\n')); err != nil {
 			return err

@@ -34,6 +34,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for input, lines := range map[string]string{
 		clean: "[2 3]", "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"): "[2 3]", utf16: "[2 3]",
 		"\n\nid; name\n\n007;Zoë\n;\n  \n8;" + cell:               "[5 8]",
+		"id, \"name\"\n007, Zoë\n8, " + cell:                      "[2 3]",
 		"sep=;\n\"id\";name;\n007;Zoë;\n8;" + cell + ";\n":        "[3 4]",
 		"\ufeff\r\n" + strings.ReplaceAll(want, "\n", "\r\n\r\n"): "[2 4]",
 	} {
@@ -50,6 +51,7 @@ func TestTheFirstRowSettlesTheSeparator(t *testing.T) {
 	for input, want := range map[string]string{
 		"name;price, net, EUR\n\npear;1,50\n": `{"name":"pear","price, net, EUR":"1,50"}`,
 		"sep=;\nname;price, EUR\npear;1,50\n": `{"name":"pear","price, EUR":"1,50"}`,
+		"a,b\n\n1, x\n":                       `{"a":"1","b":" x"}`,
 		"id,a|b|c\n\n1,x\n":                   `{"id":"1","a|b|c":"x"}`,
 	} {
 		if got, at, err := read(strings.NewReader(input)); got != want+"\n" || fmt.Sprint(at) != "[3]" || err != nil {
@@ -65,6 +67,8 @@ func TestBadInputNamesItsLine(t *testing.T) {
 		"Weather, 2024\na,b,c\n":       "line 2 has 3 cells",
 		"a,b\n1,2\n3\n":                "line 3 has 1 cells",
 		"a,a\n1,2\n":                   "line 1 names two columns",
+		"{}\r{}\r":                     "line 1 has a NUL, or a CR",
+		"{\x00}\x00\n\x00":             "line 1 has a NUL",
 		"a,b\r1,2\r":                   "line 1 has a NUL, or a CR",
 		"a,b\n1,2\n\"3,4\n5,6\n":       "line 3 is not CSV",
 		"a,b\n1,Zo\xeb\n":              "line 2 is not UTF-8",

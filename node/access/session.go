@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 const (
@@ -190,7 +191,7 @@ func (s *Service) read(c *session, receiver *journal.Receiver) error {
 			return err
 		}
 		var frame wire.ClientFrame
-		if err := frame.UnmarshalVT(body); err != nil {
+		if err := frugal.Decode(&frame, body); err != nil {
 			return err
 		}
 		if err := s.handle(c, receiver, &frame); err != nil {

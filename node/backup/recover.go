@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/crypto/seal"
 	"github.com/quorate/quorate/crypto/threshold"
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -106,10 +107,7 @@ func (c *recovery) fill(f *os.File, name string, content io.Reader) error {
 }
 
 func (c *recovery) version(v Version) error {
-	line := indexed{Name: v.Name, Version: v.Version, User: c.roster.NameOf(v.AuthorKey()), Time: time.UnixMicro(v.Time).UTC(), Deleted: v.Deleted(), Purged: v.Gone()}
-	if line.Time.Year() < 0 || line.Time.Year() > 9999 {
-		line.Time = time.Time{} // JSON has no such time, and the author chose it
-	}
+	line := indexed{Name: v.Name, Version: v.Version, User: c.roster.NameOf(v.AuthorKey()), Time: clock.Date(v.Time), Deleted: v.Deleted(), Purged: v.Gone()}
 	if len(v.Body) > 0 {
 		plaintext, err := seal.OpenWith(c.open, v.Body, v.Payload)
 		if err == nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/audit"
@@ -37,7 +38,7 @@ func (p *Proposal) Error() string {
 
 func proposalOf(r *roster.Roster, p roster.Proposal) *Proposal {
 	line := audit.Describe(r, p.Change)
-	shown := &Proposal{Change: uint64(p.Epoch), Op: line.Op, Name: line.Name, Detail: line.Detail, Time: time.UnixMicro(p.Time).UTC(), Missing: r.Approvals()}
+	shown := &Proposal{Change: uint64(p.Epoch), Op: line.Op, Name: line.Name, Detail: line.Detail, Time: clock.Date(p.Time), Missing: r.Approvals()}
 	for _, key := range p.Approvers {
 		if r.IsAdmin(key) {
 			shown.Approvers, shown.Missing = append(shown.Approvers, r.NameOf(key)), max(shown.Missing-1, 1)

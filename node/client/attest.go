@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 // Attestation is the attestation graph of a function, or of several combined.
@@ -59,7 +60,7 @@ func (c *Client) Attest(ctx context.Context, function string) ([]Attestation, er
 	tallies := map[string]*wire.Tally{}
 	err = c.inquire(ctx, swarm.AttestProtocol, scope, new(wire.Tally), func(part []byte) (bool, error) {
 		t := new(wire.Tally)
-		err := t.UnmarshalVT(part)
+		err := frugal.Decode(t, part)
 		if c.roster.Load().Function(t.Name) != nil {
 			tallies[t.Name] = t
 		}

@@ -8,12 +8,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/audit"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 // AuditQuery selects entries of the audit log. A zero field selects all.
@@ -93,7 +95,7 @@ func (c *Client) VisitAudit(ctx context.Context, q AuditQuery, visit func(AuditE
 		var heard, stopped bool
 		err := c.inquire(ctx, swarm.QueryProtocol, query.Scope, query, func(body []byte) (bool, error) {
 			var part wire.Lines
-			err := part.UnmarshalVT(body)
+			err := frugal.Decode(&part, body)
 			stopped = err != nil || slices.ContainsFunc(part.Lines, func(l *wire.Line) bool { return !visit(c.entry(l)) })
 			if heard = true; q.Follow {
 				query.Follow = cmp.Or(part.Bookmark, query.Follow)
@@ -115,7 +117,7 @@ func (c *Client) VisitAudit(ctx context.Context, q AuditQuery, visit func(AuditE
 
 func (c *Client) entry(l *wire.Line) AuditEntry {
 	return AuditEntry{
-		Time: time.UnixMicro(l.Time).UTC(), Op: l.Op, Name: l.Name, User: l.User, Version: l.Version, OtherVersions: l.OtherVersions,
+		Time: clock.Date(l.Time), Op: l.Op, Name: l.Name, User: l.User, Version: l.Version, OtherVersions: l.OtherVersions,
 		Fence: l.Fence, Outcome: l.Outcome, Nodes: c.roster.Load().NodeNames(quorum.Set(l.Nodes)), Detail: l.Detail, Index: l.Index,
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/quorate/quorate/protocols/reshare"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 // stuckAfter is how many times the patience a node may report one and the same trouble.
@@ -73,7 +74,7 @@ func (c *Client) steps(ctx context.Context, r *roster.Roster, to quorum.Set, eno
 			answer := new(wire.StepAnswer)
 			outcome, err := c.askOwner(ctx, n, swarm.StepProtocol, request, 2*c.options.patience(), nil)
 			if err == nil {
-				err = answer.UnmarshalVT(outcome.Body)
+				err = frugal.Decode(answer, outcome.Body)
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -19,6 +19,7 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 const (
@@ -162,7 +163,7 @@ func (l *link) serve() error {
 			return err
 		}
 		var frame wire.NodeFrame
-		if err := frame.UnmarshalVTUnsafe(body); err != nil {
+		if err := frugal.DecodeInPlace(&frame, body); err != nil {
 			return err
 		}
 		if err := l.receive(&frame, queue); err != nil {

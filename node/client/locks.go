@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/names"
@@ -29,7 +30,7 @@ type LockRequest struct {
 func lockRequest(r caller.Request) LockRequest {
 	request := LockRequest{
 		Name: r.Name, User: r.User, State: string(r.State), Group: strings.Join(r.Groups, ","),
-		Durable: r.Durable, Since: time.UnixMilli(r.SinceMs).UTC(),
+		Durable: r.Durable, Since: clock.Date(r.SinceMs * 1000),
 	}
 	if r.State != caller.Waiting {
 		request.Fence = r.Fence

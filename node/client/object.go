@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/protocols/bulk"
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/fault"
@@ -60,7 +61,7 @@ type Object struct {
 func (c *Client) version(r history.Record) Version {
 	return Version{
 		Name: r.Name, Number: r.Version, Fence: r.Fence, Size: r.Size, Deleted: r.Deleted(), Purged: r.Purged,
-		User: c.roster.Load().NameOf(r.AuthorKey()), Time: time.UnixMicro(r.Time).UTC(),
+		User: c.roster.Load().NameOf(r.AuthorKey()), Time: clock.Date(r.Time),
 	}
 }
 

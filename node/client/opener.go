@@ -3,10 +3,10 @@ package client
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/protocols/caller"
 	"github.com/quorate/quorate/protocols/event"
 	"github.com/quorate/quorate/protocols/history"
@@ -46,11 +46,11 @@ func newOpener(c *Client, options SubscribeOptions) opener {
 func (o *opener) open(ctx context.Context, step event.Step) (items []item, err error) {
 	const expired, missing = "they are past the topic's retention", "no quorum retains them"
 	if step.Listed == nil {
-		return []item{{gap: &Gap{Time: time.UnixMicro(step.Forgotten).UTC(), Reason: expired}, gone: true}}, nil
+		return []item{{gap: &Gap{Time: clock.Date(step.Forgotten), Reason: expired}, gone: true}}, nil
 	}
 	r, stream := o.client.roster.Load(), step.Source()
 	trip := event.Trip{Route: step.Route(r)}
-	common := Event{Topic: trip.Topic, Sender: trip.Sender, Recipient: trip.Recipient, Stream: stream.String(), Time: time.UnixMicro(step.Time).UTC()}
+	common := Event{Topic: trip.Topic, Sender: trip.Sender, Recipient: trip.Recipient, Stream: stream.String(), Time: clock.Date(step.Time)}
 	lose := func(first, last uint64, reason string) []item {
 		gap := &Gap{common.Sender, common.Stream, first, last, common.Time, reason}
 		return append(items, item{parcel: step.Waybill, stream: stream, seq: last, gap: gap, gone: reason == expired || reason == missing})

@@ -97,7 +97,8 @@ func (c *Client) inquire(ctx context.Context, p protocol.ID, scope string, quest
 		request := &wire.Inquiry{Hello: c.sender.Hello(uint64(r.Epoch())), Body: wire.Encode(question)}
 		for n, status := range answers {
 			if at := status.GetPosition(); at != nil && at.Node == uint32(n) {
-				request.Await = append(request.Await, at)
+				// A copy drops any padding, with which one node could make the inquiry too long.
+				request.Await = append(request.Await, &wire.Position{Node: at.Node, Incarnation: at.Incarnation, Seq: at.Seq})
 			}
 		}
 		reason := errors.New("none answers")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/node/backup"
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/roster"
@@ -92,7 +93,7 @@ func verifyBackup(ctx context.Context, f *os.File) (BackupInfo, error) {
 	}
 	return BackupInfo{
 		Swarm: fmt.Sprintf("%x", s.Roster.Swarm()), Digest: fmt.Sprintf("%x", s.Digest), Admin: s.Roster.NameOf(s.Admin),
-		Began: time.UnixMicro(s.Began).UTC(), Epoch: uint64(s.Roster.Epoch()), Roster: s.Roster, summary: s,
+		Began: clock.Date(s.Began), Epoch: uint64(s.Roster.Epoch()), Roster: s.Roster, summary: s,
 		Objects: s.Objects, Versions: s.Versions, Bytes: s.Bytes, Modules: s.Modules, Entries: entries,
 	}, nil
 }

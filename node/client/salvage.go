@@ -16,6 +16,7 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 // salvage finds what the survivors of a restore have that the backup lacks. They may be
@@ -52,9 +53,9 @@ func newSalvage(ctx context.Context, s *restorer) (_ *salvage, err error) {
 	return v, err
 }
 
-func (v *salvage) copy(from *survivor, request *wire.CopyRequest, into wire.Decodable) error {
+func (v *salvage) copy(from *survivor, request *wire.CopyRequest, into frugal.Message) error {
 	answer, err := v.ask(v.ctx, from.Member, restorePatience, &wire.RestoreRequest{Kind: &wire.RestoreRequest_Copy{Copy: request}})
-	if err == nil && into.UnmarshalVT(answer) != nil {
+	if err == nil && frugal.Decode(into, answer) != nil {
 		return fault.New(ErrCorrupt, "node %s gives a malformed answer: leave it out", from.Name)
 	}
 	return err

@@ -6,11 +6,13 @@ import (
 	"iter"
 	"time"
 
+	"github.com/quorate/quorate/node/clock"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/timing"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 // TableRow is one lock number that one node issued, as its user reported it on
@@ -50,7 +52,7 @@ func (c *Client) table(ctx context.Context, name string, visit func(TableRow) bo
 	query := &wire.TimingQuery{Kind: &wire.TimingQuery_Table{Table: name}}
 	err = c.inquire(ctx, swarm.TimingProtocol, name, query, func(body []byte) (bool, error) {
 		var part wire.TimingPart
-		if err := part.UnmarshalVT(body); err != nil {
+		if err := frugal.Decode(&part, body); err != nil {
 			return false, err
 		}
 		members := c.roster.Load().Members()
@@ -73,7 +75,7 @@ func (c *Client) table(ctx context.Context, name string, visit func(TableRow) bo
 func tableRow(node string, r *wire.TableRow) TableRow {
 	row := TableRow{
 		Node: node, Number: r.Number, Kind: "write", User: r.User, Entered: r.Entered,
-		Requested: time.UnixMicro(r.Requested).UTC(), Received: time.UnixMicro(r.Received).UTC(), Returned: time.UnixMicro(r.Returned).UTC(),
+		Requested: clock.Date(r.Requested), Received: clock.Date(r.Received), Returned: clock.Date(r.Returned),
 	}
 	if r.Shared {
 		row.Kind = "read"
@@ -121,7 +123,7 @@ func (c *Client) SLA(ctx context.Context, q SLAQuery) ([]NodeSLA, error) {
 	var part wire.TimingPart
 	err = c.inquire(ctx, swarm.TimingProtocol, names.Everything, &wire.TimingQuery{Kind: &wire.TimingQuery_Service{Service: terms}}, func(body []byte) (bool, error) {
 		part.Reset()
-		return true, part.UnmarshalVT(body)
+		return true, frugal.Decode(&part, body)
 	})
 	if err != nil {
 		return nil, err

@@ -90,7 +90,7 @@ func VerifyVerdict(file []byte) (Verdict, error) {
 	}
 	node := r.Members()[f.Node].Name
 	return Verdict{
-		Node: node, Kind: string(f.Kind), Time: time.UnixMicro(f.Wall).UTC(),
+		Node: node, Kind: string(f.Kind), Time: clock.Date(f.Wall),
 		Explanation: fmt.Sprintf("Node %s %s.", node, f.Lie), Swarm: fmt.Sprintf("%x", r.Swarm()), Witnesses: r.NodeNames(f.Witnesses), File: file, Charter: r,
 	}, nil
 }

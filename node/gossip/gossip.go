@@ -21,6 +21,7 @@ import (
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/vclock"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 const beat = 500 * time.Millisecond
@@ -115,7 +116,7 @@ func (g *Gossip) listen(ctx context.Context, subscription *pubsub.Subscription) 
 			return
 		}
 		var message wire.Gossip
-		if !g.isMember(received.GetFrom()) || message.UnmarshalVT(received.Data) != nil {
+		if !g.isMember(received.GetFrom()) || frugal.Decode(&message, received.Data) != nil {
 			continue
 		}
 		// A page that starts past this node's roster was meant for another.

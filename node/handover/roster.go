@@ -6,6 +6,7 @@ import (
 	"github.com/quorate/quorate/protocols/handover"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 // completeRoster brings the roster up to that of a quorum. An empty node has its own from
@@ -18,7 +19,7 @@ func (s *Service) completeRoster(ctx context.Context) error {
 		request := &wire.CopyRequest{Epoch: uint64(r.Epoch()), Kind: &wire.CopyRequest_Roster{Roster: true}}
 		err := c.Sources.Ask(c.From, request, func(from quorum.Node, answer []byte) handover.Progress {
 			var chain wire.Chain
-			if chain.UnmarshalVT(answer) == nil && s.Keeper.Extend(chain.Changes) == nil {
+			if frugal.Decode(&chain, answer) == nil && s.Keeper.Extend(chain.Changes) == nil {
 				heard |= quorum.Only(from)
 			}
 			if quorum.Of(r.Quorums().Old).IsQuorum(heard) {

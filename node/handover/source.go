@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 const (
@@ -242,7 +243,7 @@ func ReadRoster(swarmID receipt.Hash, ask func(*wire.CopyRequest) ([]byte, error
 		var chain wire.Chain
 		answer, err := ask(&wire.CopyRequest{Epoch: uint64(epoch), Kind: &wire.CopyRequest_Roster{Roster: true}})
 		if err == nil {
-			err = chain.UnmarshalVT(answer)
+			err = frugal.Decode(&chain, answer)
 		}
 		if err == nil && r == nil {
 			if len(chain.Changes) == 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 const (
@@ -33,7 +34,7 @@ func (o *Owner) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 	var request wire.OwnerRequest
 	stream.Within(requestTimeout)
 	body, err := stream.Next(limit)
-	if err != nil || request.UnmarshalVTUnsafe(body) != nil {
+	if err != nil || frugal.DecodeInPlace(&request, body) != nil {
 		return
 	}
 	var answer wire.Encodable

@@ -12,6 +12,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 // writeTimeout is how long a peer may leave a write unread.
@@ -62,12 +63,12 @@ func ReadFrame(r *bufio.Reader, limit int) ([]byte, error) {
 func (s *Stream) Next(limit int) ([]byte, error) { return ReadFrame(s.reader, limit) }
 
 // Receive decodes the next message.
-func (s *Stream) Receive(m wire.Decodable, limit int) error {
+func (s *Stream) Receive(m frugal.Message, limit int) error {
 	body, err := s.Next(limit)
 	if err != nil {
 		return err
 	}
-	return m.UnmarshalVT(body)
+	return frugal.Decode(m, body)
 }
 
 // Send writes one message.

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 const (
@@ -121,22 +120,10 @@ func (p *Parcel) Fill(content []byte) bool {
 // Unpack decodes the content. The events point into it.
 func (p *Parcel) Unpack() (*wire.Payload, error) {
 	payload := new(wire.Payload)
-	if fields(p.Content) > int(p.Count)+1 || payload.UnmarshalVTUnsafe(p.Content) != nil || len(payload.Events) != int(p.Count) {
+	if frugal.DecodeInPlace(payload, p.Content) != nil || len(payload.Events) != int(p.Count) {
 		return nil, errors.New("the parcel does not hold the events that its waybill counts")
 	}
 	return payload, nil
-}
-
-// fields counts those of a message, so that a flood of empty ones is never decoded.
-func fields(message []byte) (count int) {
-	for ; len(message) > 0; count++ {
-		_, _, size := protowire.ConsumeField(message)
-		if size < 0 {
-			break
-		}
-		message = message[size:]
-	}
-	return count
 }
 
 // Sender returns the publisher's key.

@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/vclock"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 // Locks brings the fence floor and the durable holds to the store. It returns the names
@@ -24,7 +25,7 @@ func (c *Copier) Locks() (disputed []string, err error) {
 	clocks, holders := make(vclock.Vector, c.quorums().Seats()), map[string]quorum.Set{}
 	err = c.Sources.Ask(c.From, request, func(from quorum.Node, answer []byte) Progress {
 		var m wire.Holds
-		if m.UnmarshalVT(answer) == nil {
+		if frugal.Decode(&m, answer) == nil {
 			heard, clocks[from] = heard|quorum.Only(from), m.Clock
 			for _, reply := range m.Durable {
 				if names.Valid(reply.GetName()) {

@@ -131,7 +131,8 @@ var (
 		"github.com/hashicorp/golang-lru/v2", "github.com/hashicorp/golang-lru/v2/simplelru",
 		"github.com/klauspost/reedsolomon", "github.com/planetscale/vtprotobuf/protohelpers",
 		"golang.org/x/crypto/chacha20poly1305", "golang.org/x/mod/sumdb/note", "golang.org/x/mod/sumdb/tlog", "golang.org/x/text/unicode/norm",
-		"google.golang.org/protobuf/encoding/protowire", "google.golang.org/protobuf/reflect/protoreflect", "google.golang.org/protobuf/runtime/protoimpl",
+		"google.golang.org/protobuf/encoding/protowire", "google.golang.org/protobuf/reflect/protoreflect",
+		"google.golang.org/protobuf/reflect/protoregistry", "google.golang.org/protobuf/runtime/protoimpl",
 	}
 	// ambient matches what reads the clock or the global generator, in packages that are otherwise pure.
 	ambient = regexp.MustCompile(`^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|` +

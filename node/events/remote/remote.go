@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
+	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
 const (
@@ -76,7 +77,7 @@ func (c *Conn) Frame() (*wire.EventFrame, error) {
 		return nil, err
 	}
 	frame := new(wire.EventFrame)
-	if err := frame.UnmarshalVTUnsafe(body); err != nil {
+	if err := frugal.DecodeInPlace(frame, body); err != nil {
 		return nil, err
 	}
 	if frame.Refusal != "" {

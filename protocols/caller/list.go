@@ -117,7 +117,8 @@ func (l *lister) latest(entries listing.Row[*wire.Listed], name string, quorums 
 		if e.GetHead().GetVersion() <= mark.GetVersion() {
 			return false
 		}
+		r := l.port.Roster()
 		record, err := history.ParseAt(name, e.Head, e.Record)
-		return err == nil && record.Authentic(l.port.Roster().Notary())
+		return err == nil && r.NameOf(record.AuthorKey()) != roster.Stranger && record.Authentic(r.Notary())
 	}) == 0
 }

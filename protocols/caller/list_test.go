@@ -20,7 +20,10 @@ type rosterPort struct {
 func (p rosterPort) Roster() *roster.Roster { return p.roster }
 
 func TestWhatThreePagesDecide(t *testing.T) {
-	r := rostertest.New(receipt.Ed25519{}, 4).Roster
+	s := rostertest.New(receipt.Ed25519{}, 4)
+	s.AddUser("writer", 0, "") // who may have had the right
+	r := s.Roster
+	strange := history.Sign(r.Notary(), rostertest.Key("anyone"), &wire.Hist{Name: "x", Version: 1, Fence: 1, Body: []byte{1}})
 	listed := func(version uint64, committed, authentic bool) *wire.Listed {
 		record := history.Sign(r.Notary(), rostertest.Key("writer"), &wire.Hist{Name: "x", Version: version, Fence: version, Prev: make([]byte, 32*(version-1)), Body: []byte{1}})
 		if !authentic {
@@ -38,6 +41,7 @@ func TestWhatThreePagesDecide(t *testing.T) {
 		"all agree":                    {[3]*wire.Listed{unsure, unsure, unsure}, 1},
 		"one hides it":                 {[3]*wire.Listed{nil, first, first}, 1},
 		"one invents it":               {[3]*wire.Listed{listed(1, true, false), nil, nil}, 0},
+		"one signs it with any key":    {[3]*wire.Listed{{Name: "x", Head: strange.Mark(), Record: strange.Signed}, nil, nil}, 0},
 		"one invents a later version":  {[3]*wire.Listed{listed(2, true, false), first, first}, 1},
 		"one hides it, and one lags":   {[3]*wire.Listed{nil, nil, first}, ask},
 		"only one knows of its commit": {[3]*wire.Listed{nil, unsure, first}, ask},

@@ -32,6 +32,7 @@ func (c *Core) purge(p *lock.Party, before uint64, extra *wire.Extra) error {
 	return nil
 }
 
+// checkFloor also learns the head that allows the floor, so that a quorum refuses any rival of it.
 func (c *Core) checkFloor(name string, before uint64, extra *wire.Extra) error {
 	mark, err := history.Committed(c.Checker, name, extra.GetCertificate())
 	if err != nil {
@@ -41,6 +42,7 @@ func (c *Core) checkFloor(name string, before uint64, extra *wire.Extra) error {
 	if err != nil {
 		return err
 	}
+	c.learn(name, c.Disk.Object(name), mark, extra.Certificate)
 	return history.CheckFloor(before, chosen)
 }
 

@@ -48,11 +48,16 @@ func (c *Core) endorse(p *lock.Party, e *wire.Endorse, extra *wire.Extra) error 
 	}
 	// The grants may be ones that the client yielded before another's write. Only a
 	// writer is taken at its word that this node's later head was abandoned.
-	if own := c.Disk.Object(p.Name).GetHead(); own.Compare(top) > 0 && !own.Same(e.Mark) && c.require(p, roster.Write, p.Name) != nil {
+	o := c.Disk.Object(p.Name)
+	if own := o.GetHead(); own.Compare(top) > 0 && !own.Same(e.Mark) && c.require(p, roster.Write, p.Name) != nil {
 		return errors.New("the node holds a later head than the grants show")
 	}
-	judge := history.Judge{Roster: c.Roster, Quorums: c.Roster.Quorums(), Checker: c.Checker, Name: p.Name, Wall: c.now.Wall}
+	judge := history.Judge{Roster: c.Roster, Quorums: c.Roster.Quorums(), Checker: c.Checker, Name: p.Name, Wall: c.now.Wall, Known: o.GetCommitted()}
 	if err := judge.CheckSettle(e.Mark, reports, extra.Evidence); err != nil {
+		return err
+	}
+	// An endorsement would back the head for good, even once its author is revoked.
+	if err := history.Consistent(o.GetCommitted(), e.Mark, nil); err != nil {
 		return err
 	}
 	if err := c.table.Endorse(id, e.Mark); err != nil {
@@ -75,6 +80,10 @@ func (c *Core) store(p *lock.Party, s *wire.Store, extra *wire.Extra) error {
 		v, err := parseVersion(p.Name, s.Mark, s.Record, extra.Body)
 		if err != nil {
 			return err
+		}
+		// A head below the floor would be taken without its body, which nobody could then check.
+		if v.record.Hist != nil && !v.record.Deleted() && v.mark.Version < o.GetPurge().GetBefore() {
+			return errPurged
 		}
 		var endorsement []byte
 		if p.Action == wire.Action_SETTLE {
@@ -129,7 +138,7 @@ func (c *Core) checkNew(p *lock.Party, o *wire.Object, v version, extra *wire.Ex
 		return nil, errors.New("the record is not signed by this user")
 	case r.Bulk != nil && !bulk.RefOf(r.Hist).Vouched(c.Roster, extra.BulkReceipts, c.now.Wall):
 		return nil, errors.New("no quorum of the present members has vouched for the content")
-	case !r.Deleted() && (r.Version < o.GetPurge().GetBefore() || c.isErased(p.Name, r.Capsule)):
+	case !r.Deleted() && c.isErased(p.Name, r.Capsule):
 		return nil, errPurged
 	case v.before.SameVersion(o.GetCommitted()):
 		return o, nil

@@ -58,6 +58,8 @@ type Judge struct {
 	Checker *journal.Checker
 	Name    string
 	Wall    int64
+	// Known, if set, is a version that the judge itself knows to be committed.
+	Known *wire.Mark
 }
 
 // Choose returns the head that the grants of a hold pin, or nil if more reports
@@ -102,46 +104,25 @@ func (j Judge) highest(reports []Report) *Head {
 	rest := slices.SortedStableFunc(slices.Values(reports), func(a, b Report) int { return b.mark().Compare(a.mark()) })
 	for ; j.Quorums.IsQuorum(nodesOf(rest, anyMark)); rest = rest[1:] {
 		top := rest[0]
-		if !j.backed(top.mark(), top.Evidence, rest) {
+		evidence, ok := j.backed(top.mark(), top.Evidence, rest)
+		if !ok || j.overruled(top, reports) {
 			continue
 		}
-		head := &Head{Mark: top.mark(), Chosen: top.mark().GetVersion() == 0, Evidence: top.Evidence}
+		head := &Head{Mark: top.mark(), Chosen: top.mark().GetVersion() == 0, Evidence: evidence}
+		// A record that was settled below its own fence would outrank the versions after it.
+		record, _ := ParseAt(j.Name, head.Mark, evidence.GetRecord())
 		for _, r := range rest {
 			head.Receipts = append(head.Receipts, r.Receipt)
 			if head.certificate != nil || !r.mark().SameVersion(head.Mark) {
 				continue
 			}
-			if mark, err := Committed(j.Checker, j.Name, r.Evidence.GetCommitted()); err == nil && mark.SameVersion(head.Mark) {
+			if mark, err := Committed(j.Checker, j.Name, r.Evidence.GetCommitted()); err == nil && mark.SameVersion(head.Mark) && mark.Fence >= record.GetFence() {
 				head.Chosen, head.certificate = true, r.Evidence.Committed
 			}
 		}
 		return head
 	}
 	return nil
-}
-
-// backed reports whether mark was really proposed under its fence. Without this
-// a liar could lift an abandoned version above a chosen one.
-func (j Judge) backed(mark *wire.Mark, evidence *wire.Evidence, reports []Report) bool {
-	if mark.Same(nil) || j.Quorums.HasHonest(nodesOf(reports, mark.Same)) {
-		return true
-	}
-	if committed, err := Committed(j.Checker, j.Name, evidence.GetCommitted()); err == nil && committed.Same(mark) {
-		return true
-	}
-	if endorsed, err := Endorsed(j.Checker, j.Name, evidence.GetEndorsement()); err == nil && endorsed.Same(mark) {
-		return true
-	}
-	// Only the record is left. A liar and a revoked writer could have made it up.
-	record, err := Parse(j.Name, evidence.GetRecord())
-	return err == nil && record.Mark().Same(mark) && record.Authentic(j.Roster.Notary()) &&
-		j.Roster.User(record.AuthorKey()).May(roster.Write, j.Name, j.Wall)
-}
-
-// Backs is the test that [Judge.Choose] puts a head to, for when too few nodes are left to
-// report a quorum's heads. Reporters are the nodes that have that very mark.
-func (j Judge) Backs(mark *wire.Mark, evidence *wire.Evidence, reporters quorum.Set) bool {
-	return j.Quorums.HasHonest(reporters) || j.backed(mark, evidence, nil)
 }
 
 // CheckSettle is how a node verifies a re-proposal: among reports from a quorum,
@@ -151,7 +132,7 @@ func (j Judge) CheckSettle(version *wire.Mark, reports []Report, evidence *wire.
 	for _, r := range reports {
 		mark := r.mark()
 		if mark.SameVersion(version) && nodesOf(reports, func(m *wire.Mark) bool { return m.Compare(mark) > 0 }) == 0 {
-			if j.backed(mark, evidence, reports) {
+			if _, ok := j.backed(mark, evidence, reports); ok {
 				return nil
 			}
 			break

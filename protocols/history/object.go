@@ -36,11 +36,16 @@ func Admissible(o *wire.Object, mark, before *wire.Mark) error {
 	if mark.Compare(o.GetHead()) <= 0 {
 		return errors.New("the node holds a later head")
 	}
-	committed := o.GetCommitted()
+	return Consistent(o.GetCommitted(), mark, before)
+}
+
+// Consistent refuses a head that would undo a committed version. Before is the version that
+// the head extends, or nil if that is unknown.
+func Consistent(committed, mark, before *wire.Mark) error {
 	switch version := committed.GetVersion(); {
-	case mark.Version < version,
-		mark.Version == version && !mark.SameVersion(committed),
-		mark.Version == version+1 && !before.SameVersion(committed):
+	case mark.GetVersion() < version,
+		mark.GetVersion() == version && !mark.SameVersion(committed),
+		mark.GetVersion() == version+1 && before != nil && !before.SameVersion(committed):
 		return errors.New("the record contradicts a committed version")
 	}
 	return nil

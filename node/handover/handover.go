@@ -171,12 +171,15 @@ func (s *Service) work(ctx context.Context, r *roster.Roster) {
 }
 
 func (s *Service) copier(ctx context.Context, r *roster.Roster) *handover.Copier {
-	from := r.Quorums().Old
+	from, wiped := r.Quorums().Old, quorum.Set(0)
+	if s.Blank() {
+		wiped = from & quorum.Only(s.Self)
+	}
 	if s.Problem() != "" {
 		from &^= quorum.Only(s.Self)
 	}
 	return &handover.Copier{
-		Roster: r, Checker: s.Access.Checker, From: from, Sources: s.peers(ctx, r), Store: s.Access,
+		Roster: r, Checker: s.Access.Checker, From: from &^ wiped, Wiped: wiped, Sources: s.peers(ctx, r), Store: s.Access,
 		Wall: func() int64 { return clock.Now().Wall },
 	}
 }

@@ -1,6 +1,8 @@
 package handover
 
 import (
+	"errors"
+
 	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -29,7 +31,9 @@ func (c *Copier) CatchUp(pace Pace) (names uint64, err error) {
 	for err == nil && len(disputed)+len(unsettled) > 0 {
 		p := &wire.CatchingUp{Names: names, Disputed: disputed[:min(len(disputed), maxShown)]}
 		for _, o := range unsettled[:min(len(unsettled), maxShown)] {
-			p.Unsettled = append(p.Unsettled, o.Name)
+			if p.Unsettled = append(p.Unsettled, o.Name); o.doubt != nil {
+				p.Problem = o.doubt.Error()
+			}
 		}
 		pace.Show(p)
 		if err = pace.Pause(); err == nil {
@@ -67,7 +71,9 @@ func (c *Copier) pass(pace Pace) (names uint64, unsettled []*Object, err error) 
 func (c *Copier) copyAll(pace Pace, objects []*Object) (unsettled []*Object, err error) {
 	done := make([]bool, len(objects))
 	err = pace.Each(len(objects), func(i int) (err error) {
-		done[i], err = c.Copy(objects[i])
+		if done[i], err = c.Copy(objects[i]); errors.Is(err, objects[i].doubt) {
+			return nil // the other names need not wait for this one
+		}
 		return err
 	})
 	for i, o := range objects {

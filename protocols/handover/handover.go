@@ -60,7 +60,9 @@ type Copier struct {
 	Roster  *roster.Roster
 	Checker *journal.Checker
 	// From are the old members that may be asked.
-	From    quorum.Set
+	From quorum.Set
+	// Wiped is the copier's own node, if it is an old member that has lost its disk.
+	Wiped   quorum.Set
 	Sources Sources
 	Store   Store
 	// Wall returns the time, in Unix microseconds.

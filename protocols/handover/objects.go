@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/protocols/history"
-	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/names"
 	"github.com/quorate/quorate/protocols/quorum"
@@ -21,6 +20,7 @@ type Object struct {
 	chosen *Chosen     // nil until it is known
 	bar    *wire.Mark  // the highest head when the sources were first asked for evidence
 	floor  *wire.Purge // nil if nothing is known to be purged
+	doubt  error       // why the sources last showed no head at all, if they did not
 }
 
 // Head returns the head that [Copier.Copy] brings, or nil until that is known.
@@ -107,45 +107,6 @@ func (c *Copier) Copy(o *Object) (done bool, err error) {
 	}
 	c.Store.Adopt(o.Name, *o.chosen)
 	return true, nil
-}
-
-// weigh asks for the evidence behind the heads. A busy name may always have a write under
-// way, so any certified head will do that is as high as the highest was at first.
-func (c *Copier) weigh(o *Object) error {
-	request := c.request()
-	request.Kind = &wire.CopyRequest_Head{Head: o.Name}
-	judge := history.Judge{Roster: c.Roster, Quorums: c.quorums(), Checker: c.Checker, Name: o.Name, Wall: c.Wall()}
-	var reports []history.Report
-	var row listing.Row[*wire.NamedHead]
-	var top *history.Head
-	err := c.Sources.Ask(c.From, request, func(from quorum.Node, answer []byte) Progress {
-		h := new(wire.NamedHead)
-		if h.UnmarshalVT(answer) == nil && h.Evidence.SizeVT() <= history.MaxEvidence(c.Roster.Quorums()) {
-			reply := &wire.Reply{Kind: &wire.Reply_Peeked{Peeked: h.Head.Bare()}}
-			reports = append(reports, history.Report{Statement: journal.Statement{Node: from, Reply: reply}, Evidence: h.Evidence})
-			row = append(row, listing.Listed[*wire.NamedHead]{Node: from, Entry: h})
-		}
-		if o.chosen = c.agreed(row); o.chosen != nil {
-			return Complete
-		}
-		if top = judge.Choose(reports); top == nil {
-			return Lacking
-		}
-		return Passable
-	})
-	if err != nil || o.chosen != nil || top == nil {
-		return err
-	}
-	if o.bar == nil {
-		o.bar = top.Mark
-	}
-	for _, r := range reports {
-		certificate := r.Evidence.GetCommitted()
-		if mark, err := history.Committed(c.Checker, o.Name, certificate); err == nil && (mark.Compare(o.bar) >= 0 || mark.SameVersion(top.Mark)) {
-			o.chosen = &Chosen{mark, mark, certificate}
-		}
-	}
-	return nil
 }
 
 // fetch keeps some versions from one downwards, and returns the next below them. Each

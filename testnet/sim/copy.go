@@ -21,11 +21,11 @@ type copying struct {
 }
 
 func (c copying) copier(r *roster.Roster) *handover.Copier {
-	from := r.Quorums().Old
+	old, wiped := r.Quorums().Old, quorum.Set(0)
 	if c.n.problem() != "" {
-		from &^= quorum.Only(c.n.id)
+		wiped = old & quorum.Only(c.n.id)
 	}
-	return &handover.Copier{Roster: r, Checker: c.n.checker, From: from, Sources: c, Store: c, Wall: func() int64 { return c.n.now().Wall }}
+	return &handover.Copier{Roster: r, Checker: c.n.checker, From: old &^ wiped, Wiped: wiped, Sources: c, Store: c, Wall: func() int64 { return c.n.now().Wall }}
 }
 
 func (c copying) catchUp(r *roster.Roster) error {

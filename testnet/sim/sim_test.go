@@ -76,6 +76,15 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
+// Each of these once failed.
+func TestKnownSeeds(t *testing.T) {
+	for name, seed := range map[string]uint64{"a wiped node whose clock is behind, and an expired writer": 18728} {
+		if err := Run(seed, Counts{}, nil); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestASeedAlwaysPlaysAlike(t *testing.T) {
 	for seed := range uint64(40) {
 		if one, other := traceOf(seed), traceOf(seed); one != other {

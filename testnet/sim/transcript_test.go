@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/protocols/quorum"
+	"github.com/quorate/quorate/protocols/roster"
+	"github.com/quorate/quorate/protocols/wire"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts; read the difference before you commit it")
@@ -32,6 +34,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts; read the diffe
 //	> jump n1 -1h                                  move a wall clock, also a client's
 //	> members n2 n3 n4 n5                          begin a change; "handover" sees it through
 //	> cancel, wipe n1, off n1                      the last is for good
+//	> revoke bob x, grant bob x                    all tickets on a scope, and the write right
 //	> count                                        the messages since the last count
 func TestTranscripts(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txt")
@@ -131,6 +134,12 @@ func (s *stage) do(words []string) {
 		s.spawn(s.after, func(t *task) { s.handOver(t, never) })
 	case "cancel":
 		s.cancel()
+	case "revoke":
+		s.log("the admin revokes the tickets of %s", args[0])
+		s.amend(&wire.Change{Kind: &wire.Change_Revoke{Revoke: &wire.Revocation{User: args[0], Scope: args[1]}}})
+	case "grant":
+		s.log("the admin lets %s write %s", args[0], args[1])
+		s.amend(&wire.Change{Kind: &wire.Change_Grant{Grant: &wire.Ticket{User: args[0], Rights: uint32(roster.Write), Scope: args[1]}}})
 	case "wipe":
 		s.node(args[0]).wipe()
 	case "off":

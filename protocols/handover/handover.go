@@ -70,6 +70,8 @@ type Copier struct {
 
 	// failed are the nodes to ask last for versions, or a silent one would be waited for at every name.
 	failed atomic.Uint64
+	// entered is set by Locks, and no fence above it was entered on before.
+	entered uint64
 }
 
 func (c *Copier) quorums() quorum.System { return quorum.Of(c.Roster.Quorums().Old) }

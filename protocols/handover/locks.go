@@ -56,7 +56,8 @@ func (c *Copier) Locks() (disputed []string, err error) {
 		counters = append(counters, clocks[n])
 	}
 	slices.Sort(counters)
-	c.Store.Inherit(&wire.Inherited{Floor: counters[c.quorums().Old.Q()-1]})
+	c.entered = counters[c.quorums().Old.Q()-1]
+	c.Store.Inherit(&wire.Inherited{Floor: c.entered})
 	for _, encoded := range slices.Sorted(maps.Keys(holders)) {
 		hold := new(wire.Reply)
 		nodes := holders[encoded]

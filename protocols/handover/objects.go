@@ -93,6 +93,10 @@ func (c *Copier) Copy(o *Object) (done bool, err error) {
 		return false, err
 	}
 	head := o.chosen.Head
+	if c.strands(o.Name, own, head) {
+		o.chosen = nil
+		return false, nil
+	}
 	if head.Version <= own.GetWhole() && head.Compare(own.GetHead()) <= 0 && o.chosen.Committed.Compare(own.GetCommitted()) <= 0 {
 		return true, nil
 	}
@@ -107,6 +111,17 @@ func (c *Copier) Copy(o *Object) (done bool, err error) {
 	}
 	c.Store.Adopt(o.Name, *o.chosen)
 	return true, nil
+}
+
+// strands reports whether the change of members would leave the store with a half-done write of
+// a large version. That could be settled once the nodes that have its fragments are gone.
+func (c *Copier) strands(name string, own *wire.Object, chosen *wire.Mark) bool {
+	if !c.Roster.Quorums().Joint() || own.GetHead().Compare(chosen) <= 0 || own.Head.SameVersion(chosen) {
+		return false
+	}
+	// A writer can store under a fence that it never entered on, and that no settling would pass.
+	record, err := history.Parse(name, own.Copy.GetRecord())
+	return err == nil && record.Predates(c.Roster.Term()) && own.Head.Fence <= c.entered
 }
 
 // fetch keeps some versions from one downwards, and returns the next below them. Each

@@ -106,6 +106,12 @@ func (r Record) Mark() *wire.Mark {
 // Before names the version that the record extends. Its fence is unknown.
 func (r Record) Before() *wire.Mark { return &wire.Mark{Version: r.Version - 1, Hash: r.Prev} }
 
+// Predates reports whether the version's content went to the nodes as fragments, before a
+// term's new members had to vouch for it.
+func (r Record) Predates(t roster.Term) bool {
+	return r.GetBulk() != nil && r.Bulk.Bucket == 0 && r.Epoch < uint64(t.NewSince)
+}
+
 // AuthorKey returns the key that the record claims to be signed with.
 func (r Record) AuthorKey() receipt.PublicKey { return receipt.PublicKey(r.Author) }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -47,6 +48,7 @@ type actor struct {
 	program string
 	env     []string
 	stdin   string
+	under   []string // a command that runs the program, such as nsenter
 }
 
 // at returns whoever has that home.
@@ -92,7 +94,8 @@ func (a actor) start(args ...string) *process {
 		life *= 10 // a server is not waited for, and lasts as long as its test
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), life)
-	p := &process{t: a.t, cmd: exec.CommandContext(ctx, filepath.Join(bin, a.program), args...), done: make(chan struct{})}
+	argv := slices.Concat(a.under, []string{filepath.Join(bin, a.program)}, args)
+	p := &process{t: a.t, cmd: exec.CommandContext(ctx, argv[0], argv[1:]...), done: make(chan struct{})}
 	p.cmd.Env = append([]string{"PATH=" + bin + ":" + os.Getenv("PATH"), "TMPDIR=" + os.TempDir()}, a.env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(a.stdin), &p.stdout, &p.stderr
 	p.cmd.SysProcAttr, p.cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true}, hung // away from the terminal

@@ -24,8 +24,14 @@ type daemon struct {
 
 func runNode(t *testing.T, home string, flags ...string) daemon {
 	t.Helper()
-	p := at(t, home).start(append([]string{"node", "--log-level", "debug", "--log-format", "json"}, flags...)...)
-	ifAbandoned(t, `kill "$1"`, strconv.Itoa(p.cmd.Process.Pid))
+	return at(t, home).serve(home, flags...)
+}
+
+// serve runs the node of the actor's home.
+func (a actor) serve(home string, flags ...string) daemon {
+	a.t.Helper()
+	p := a.start(append([]string{"node", "--log-level", "debug", "--log-format", "json"}, flags...)...)
+	ifAbandoned(a.t, `kill "$1"`, strconv.Itoa(p.cmd.Process.Pid))
 	p.await(&p.stdout, "\n")
 	return daemon{p, home, strings.TrimSpace(p.stdout.String())}
 }

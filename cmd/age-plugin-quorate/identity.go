@@ -37,7 +37,7 @@ func (i identity) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 		}
 		capsule, err := threshold.ParseCapsule(s.Body)
 		if err != nil || len(s.Args) > 0 {
-			return nil, errors.New("the file's header is damaged, or from a later Quorate")
+			return nil, errors.New("the file's header is damaged, or from a later release: then upgrade quorate and age-plugin-quorate")
 		}
 		capsules = append(capsules, capsule)
 	}

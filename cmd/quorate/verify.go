@@ -30,11 +30,11 @@ type finding struct {
 	verdict client.Verdict // if it is one
 }
 
-// verifiers check each kind of file, by its first line. They are given the whole file.
+// verifiers check each kind of file, by its first line without the version. They are given the whole file.
 var verifiers = map[string]func(io.Reader) (finding, error){
-	transparency.ProofHeader:          logFinding(client.VerifyProof),
-	transparency.ArchiveHeader:        logFinding(client.VerifyArchive),
-	strings.TrimSpace(verdict.Header): verdictFinding,
+	fault.HeaderStem(transparency.ProofHeader):          logFinding(client.VerifyProof),
+	fault.HeaderStem(transparency.ArchiveHeader):        logFinding(client.VerifyArchive),
+	fault.HeaderStem(strings.TrimSpace(verdict.Header)): verdictFinding,
 }
 
 func (a *app) verify() *cobra.Command {
@@ -82,7 +82,7 @@ func verifyFile(path string) (finding, error) {
 		return finding{}, err
 	}
 	header, _, _ := bytes.Cut(start, []byte("\n"))
-	verify, ok := verifiers[string(header)]
+	verify, ok := verifiers[fault.HeaderStem(string(header))]
 	if strings.HasPrefix(string(header), transparency.OriginPrefix) {
 		return finding{}, fault.New(fault.ErrCorrupt, "%s is a checkpoint, which shows nothing without the log: run `quorate audit verify --since %[1]s`", path)
 	} else if !ok {

@@ -74,7 +74,7 @@ func (k *PublicKey) Encapsulate(rand io.Reader, label, secret []byte) (*Capsule,
 // [PublicKey.CheckCapsule].
 func ParseCapsule(b []byte) (*Capsule, error) {
 	if len(b) > 0 && b[0] != capsuleVersion {
-		return nil, fmt.Errorf("%w: format version %d, and this program reads version %d", ErrInvalidCapsule, b[0], capsuleVersion)
+		return nil, fmt.Errorf("%w: format version %d, and this release reads version %d: it is damaged, or else upgrade quorate", ErrInvalidCapsule, b[0], capsuleVersion)
 	}
 	if len(b) < labelAt || len(b) > MaxCapsuleSize {
 		return nil, fmt.Errorf("%w: %d bytes, want %d to %d", ErrInvalidCapsule, len(b), labelAt, MaxCapsuleSize)

@@ -25,7 +25,7 @@ func newKeyShare(index Index, secret *scalar) *KeyShare {
 // [PublicKey.CheckKeyShare] to learn whether it is the right share.
 func ParseKeyShare(b []byte) (*KeyShare, error) {
 	if len(b) > 0 && b[0] != keyShareVersion {
-		return nil, fmt.Errorf("key share has format version %d, and this program reads version %d", b[0], keyShareVersion)
+		return nil, fmt.Errorf("key share has format version %d, and this release reads version %d: it is damaged, or else upgrade quorate", b[0], keyShareVersion)
 	}
 	if len(b) != keyShareSize {
 		return nil, fmt.Errorf("key share is %d bytes, want %d", len(b), keyShareSize)

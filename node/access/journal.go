@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -98,7 +99,8 @@ func (j *Journal) read(n uint64) (batch *wire.Batch, size int, err error) {
 		return nil, 0, err
 	}
 	batch = new(wire.Batch)
-	return batch, len(value), batch.UnmarshalVTUnsafe(value)
+	malformed := batch.UnmarshalVTUnsafe(value)
+	return batch, len(value), cmp.Or(journal.CheckFormat(batch.Head), malformed)
 }
 
 // ops returns what stores the next batches, the number after them, and their size.

@@ -10,7 +10,6 @@ import (
 	"hash"
 	"io"
 	"io/fs"
-	"strings"
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/node/swarm"
@@ -143,10 +142,7 @@ func Read(from io.Reader, visitor Visitor) (Summary, error) {
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return Summary{}, err
 	} else if string(line) != Header+"\n" {
-		if strings.HasPrefix(string(line), headerPrefix) {
-			return Summary{}, corrupt("it starts with %.32q, and this release reads %s: it is damaged, or quorate needs an upgrade", line, Header)
-		}
-		return Summary{}, corrupt("it is not a file from `quorate backup`")
+		return Summary{}, cmp.Or(fault.CheckHeader("it", string(line), Header), corrupt("it is not a whole file from `quorate backup`"))
 	}
 	for r.sum.Write(line); ; {
 		p, err := r.peek()
@@ -200,10 +196,10 @@ func (r *reading) extend(changes []*wire.SignedChange) (err error) {
 	if err == nil && r.Roster != nil {
 		r.Roster, err = r.Roster.Extend(changes...)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fault.ErrNewer) {
 		return corrupt("its roster is damaged: %v", err)
 	}
-	return nil
+	return err
 }
 
 func (r *reading) object(h *wire.NamedHead) error {
@@ -219,6 +215,9 @@ func (r *reading) object(h *wire.NamedHead) error {
 
 func (r *reading) version(c *wire.VersionCopy) error {
 	record, err := history.ParseAt(r.name, r.wanted, c.Record)
+	if errors.Is(err, fault.ErrNewer) {
+		return err
+	}
 	v := Version{Record: record, Body: c.Body}
 	if err == nil && !v.Gone() {
 		_, err = record.Match(c.Body)

@@ -21,11 +21,10 @@ import (
 
 const (
 	// Header is the first line of a backup.
-	Header = headerPrefix + "v1"
+	Header = "quorate/backup@v1"
 
-	headerPrefix                 = "quorate/backup@"
-	sealPurpose  receipt.Purpose = "backup"
-	dataSize                     = 1 << 20
+	sealPurpose receipt.Purpose = "backup"
+	dataSize                    = 1 << 20
 )
 
 // Version is one version of an object, as ciphertext.

@@ -104,7 +104,9 @@ func (s *Service) open(ref bulk.Ref, code bulk.Code) (f fragment, err error) {
 	info, err := f.file.Stat()
 	if err == nil {
 		f.touched = info.ModTime()
-		if f.Fragment, err = bulk.OpenFragment(ref, f.file, info.Size()); err != nil || f.Code != code {
+		if f.Fragment, err = bulk.OpenFragment(ref, f.file, info.Size()); errors.Is(err, fault.ErrNewer) {
+			err = fault.New(remote.ErrLacking, "%s: %w", filepath.Base(f.file.Name()), err)
+		} else if err != nil || f.Code != code {
 			err = fault.Because(remote.ErrLacking, "its fragment is damaged, or of another object", nil)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/node/bulk/remote"
 	"github.com/quorate/quorate/node/home"
 	"github.com/quorate/quorate/protocols/bulk"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -113,7 +114,9 @@ func (s *Service) mend(ctx context.Context, ref bulk.Ref, scrubAfter time.Durati
 			}
 			f.close()
 		}
-		if err != nil {
+		if errors.Is(err, fault.ErrNewer) {
+			return err
+		} else if err != nil {
 			if err := s.rebuild(ctx, ref, layout, err); err != nil {
 				return fmt.Errorf("rebuild a fragment of %q: %w", ref.Name, err)
 			}

@@ -120,6 +120,9 @@ func (c *Client) writeArchive(ctx context.Context, n quorum.Node, header *wire.A
 func VerifyArchive(from io.Reader) (Evidence, error) {
 	r := bufio.NewReader(from)
 	line, _ := r.ReadSlice('\n')
+	if err := fault.CheckHeader("the archive", string(line), transparency.ArchiveHeader); err != nil {
+		return Evidence{}, err
+	}
 	named := string(line) == transparency.ArchiveHeader+"\n"
 	var header wire.ArchiveHeader
 	if frame, err := swarm.ReadFrame(r, wire.MaxFrame); !named || err != nil || header.UnmarshalVT(frame) != nil {

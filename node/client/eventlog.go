@@ -3,12 +3,14 @@ package client
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
 
 	"github.com/quorate/quorate/node/home"
+	"github.com/quorate/quorate/protocols/event"
 	"github.com/quorate/quorate/protocols/fault"
 )
 
@@ -52,6 +54,9 @@ func (l *EventLog) recover() error {
 	}
 	note = note[sumSize:]
 	l.cursor, end = note[lengthSize:], min(end, int64(binary.BigEndian.Uint64(note)))
+	if err := event.CheckCursorFormat(l.cursor); err != nil {
+		return fmt.Errorf("%s: %w", l.notePath(), err)
+	}
 	return l.file.Truncate(end)
 }
 

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
-	"github.com/libp2p/go-libp2p/core/protocol"
-	"github.com/multiformats/go-multistream"
 
 	"github.com/quorate/quorate/node/internal/wake"
 	"github.com/quorate/quorate/node/swarm"
@@ -116,8 +114,6 @@ func describe(err error) string {
 		return "connection refused"
 	case errors.Is(err, context.DeadlineExceeded):
 		return "no answer"
-	case errors.Is(err, multistream.ErrNotSupported[protocol.ID]{}):
-		return "it is empty, or runs another release"
 	case errors.Is(err, io.EOF), errors.Is(err, network.ErrReset), errors.Is(err, syscall.ECONNRESET):
 		return "connection lost"
 	}

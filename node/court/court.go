@@ -20,6 +20,7 @@ import (
 	"github.com/quorate/quorate/node/keeper"
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/verdict"
@@ -104,6 +105,10 @@ func (c *Court) admit(file []byte) error {
 	c.filing.Lock()
 	defer c.filing.Unlock()
 	if _, known := c.findings()[name]; known || verdict.Lapsed(c.Keeper.Roster(), file) || c.quotesPurged(finding) {
+		return nil
+	}
+	had, _ := os.ReadFile(filepath.Join(c.Dir, name)) // most often there is none
+	if _, err := c.check(had); errors.Is(err, fault.ErrNewer) {
 		return nil
 	}
 	if err = os.MkdirAll(c.Dir, 0o700); err == nil {

@@ -2,6 +2,7 @@ package home
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/pem"
@@ -138,6 +139,9 @@ func readRecoveryFile(path string) (recoveryFile, error) {
 		return recoveryFile{}, err
 	}
 	if block, _ := pem.Decode(bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))); block != nil {
+		if err := cmp.Or(fault.CheckHeader(path, block.Type, recoveryBlock), fault.CheckHeader(path, block.Type, partBlock)); err != nil {
+			return recoveryFile{}, err
+		}
 		swarm, _ := hex.DecodeString(block.Headers["Swarm"])
 		founded, err := time.Parse(time.RFC3339Nano, block.Headers["Founded"])
 		if err == nil && len(swarm) == len(receipt.Hash{}) {

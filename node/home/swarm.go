@@ -43,7 +43,11 @@ func Token(r *roster.Roster, locations ...*wire.Signed) string {
 
 // ParseToken undoes [Token].
 func ParseToken(token string) (Invite, error) {
-	text, ok := strings.CutPrefix(strings.Join(strings.Fields(strings.TrimPrefix(token, string(byteOrderMark))), ""), tokenPrefix)
+	token = strings.Join(strings.Fields(strings.TrimPrefix(token, string(byteOrderMark))), "")
+	if err := fault.CheckHeader("the invite token", token, tokenPrefix); err != nil {
+		return Invite{}, err
+	}
+	text, ok := strings.CutPrefix(token, tokenPrefix)
 	encoded, err := base64.RawURLEncoding.DecodeString(text)
 	var invite wire.Invite
 	if ok && err == nil && invite.UnmarshalVT(encoded) == nil && len(invite.Swarm) == len(receipt.Hash{}) {
@@ -72,7 +76,9 @@ func (h Home) Roster() (*roster.Roster, error) {
 	if err = chain.UnmarshalVT(encoded); err == nil {
 		r, err = roster.Restore(receipt.Ed25519{}, chain.Changes)
 	}
-	if err != nil {
+	if errors.Is(err, fault.ErrNewer) {
+		return nil, fmt.Errorf("%s: %w", h.rosterPath(), err)
+	} else if err != nil {
 		return nil, fault.New(fault.ErrCorrupt, "%s cannot be read (%v): remove it, and run `quorate join` again", h.rosterPath(), err)
 	}
 	return r, nil

@@ -40,7 +40,10 @@ func (k *Keyring) nextPath(sharing *threshold.PublicKey) string {
 
 func parse(r *roster.Roster, self quorum.Node, encoded []byte) (*threshold.KeyShare, error) {
 	share, err := threshold.ParseKeyShare(encoded)
-	if err != nil || share.Index() != r.ShareIndex(self) || r.Key().CheckKeyShare(share) != nil {
+	if err != nil {
+		return nil, err
+	}
+	if share.Index() != r.ShareIndex(self) || r.Key().CheckKeyShare(share) != nil {
 		return nil, errors.New("it is not this node's share of the swarm key")
 	}
 	return share, nil
@@ -108,7 +111,7 @@ func (k *Keyring) Share(r *roster.Roster, self quorum.Node) (*threshold.KeyShare
 	}
 	share, err := parse(r, self, encoded)
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged or outdated: %w", path, err)
+		return nil, fmt.Errorf("%s cannot be used: %w", path, err)
 	}
 	return share, nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/quorate/quorate/node/store"
 	"github.com/quorate/quorate/node/swarm"
 	"github.com/quorate/quorate/node/witness"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/transparency"
@@ -106,7 +107,7 @@ func (o *Owner) start() (err error) {
 		return err
 	}
 	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
-	logger.RegisterSink(sink{o.Log.With("component", "raft")})
+	logger.RegisterSink(&sink{log: o.Log.With("component", "raft")})
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(o.Dir, 2, logger)
 	if err != nil {
 		return err
@@ -161,8 +162,8 @@ func (o *Owner) begin(r *roster.Roster, c *raft.Config, snapshots raft.SnapshotS
 	return raft.BootstrapCluster(c, o.entries, o.entries, snapshots, o.transport, voters)
 }
 
-// checkStart reports a log that lacks entries. Raft would panic over those that it
-// replays, and would go on after a snapshot as if all before it could be dropped.
+// checkStart reports a log with entries of a later release, or one that lacks entries. Raft
+// would panic over those that it replays, and would go on after a snapshot as if all before it could be dropped.
 func (o *Owner) checkStart(snapshots raft.SnapshotStore) error {
 	taken, err := snapshots.List()
 	last, lastErr := o.entries.LastIndex()
@@ -178,6 +179,15 @@ func (o *Owner) checkStart(snapshots raft.SnapshotStore) error {
 	var covered uint64
 	if len(taken) > 0 {
 		covered = taken[0].Index
+	}
+	for index := covered + 1; index <= last; index++ {
+		var log raft.Log
+		if o.entries.GetLog(index, &log) != nil {
+			break
+		}
+		if err := checkFormat(&log); err != nil {
+			return err
+		}
 	}
 	// The stored log has no gaps, so it is whole if it has both ends.
 	if end := max(covered, last); end != 0 {
@@ -207,9 +217,17 @@ func (o *Owner) Close() error {
 
 // sink passes Raft's log on. Its warnings are mostly that a peer is away, which
 // the node reports once by itself.
-type sink struct{ log *slog.Logger }
+type sink struct {
+	log      *slog.Logger
+	outdated sync.Once
+}
 
-func (s sink) Accept(_ string, level hclog.Level, message string, args ...any) {
+func (s *sink) Accept(_ string, level hclog.Level, message string, args ...any) {
+	for _, arg := range args {
+		if err, ok := arg.(error); ok && errors.Is(err, fault.ErrNewer) {
+			s.outdated.Do(func() { s.log.Error("this owner cannot follow the leader", "error", err) })
+		}
+	}
 	switch {
 	case message == "entering leader state":
 		s.log.Info("this node now leads the owners")

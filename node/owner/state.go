@@ -1,15 +1,16 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/quorate/quorate/protocols/attest"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/transparency"
@@ -49,13 +50,23 @@ func encodeEntry(entry *wire.Entry) []byte {
 
 func decodeEntry(data []byte) (*wire.Entry, error) {
 	entry := new(wire.Entry)
-	if err := entry.UnmarshalVTUnsafe(data); err != nil {
+	malformed := entry.UnmarshalVTUnsafe(data) // the format comes first, whatever follows it
+	if err := cmp.Or(fault.CheckFormat("an entry of the Raft log", entry.Format, format), malformed); err != nil {
 		return nil, err
 	}
 	if entry.Format != format {
-		return nil, fmt.Errorf("the log has an entry of format %d, and this release reads format %d", entry.Format, format)
+		return nil, errors.New("an entry of the Raft log has no format")
 	}
 	return entry, nil
+}
+
+// checkFormat refuses an entry of a later release. Applying it would pass over it, and after
+// the next snapshot no upgrade would make up for that.
+func checkFormat(log *raft.Log) error {
+	if _, err := decodeEntry(log.Data); log.Type == raft.LogCommand && errors.Is(err, fault.ErrNewer) {
+		return err
+	}
+	return nil
 }
 
 // Apply implements [raft.FSM]. The result is an error or nil.

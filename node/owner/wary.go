@@ -27,7 +27,11 @@ func (l waryLog) StoreLog(log *raft.Log) error { return l.StoreLogs([]*raft.Log{
 func (l waryLog) StoreLogs(logs []*raft.Log) error {
 	for _, log := range logs {
 		switch log.Type {
-		case raft.LogCommand, raft.LogNoop, raft.LogBarrier:
+		case raft.LogNoop, raft.LogBarrier:
+		case raft.LogCommand:
+			if err := checkFormat(log); err != nil {
+				return err
+			}
 		case raft.LogConfiguration:
 			if err := checkVoters(l.roster(), log.Data); err != nil {
 				return fmt.Errorf("entry %d: %w", log.Index, err)

@@ -3,6 +3,8 @@ package store
 import (
 	"errors"
 	"fmt"
+
+	"github.com/quorate/quorate/protocols/fault"
 )
 
 // The first bytes of this package's own keys.
@@ -33,7 +35,7 @@ func (s *Store) checkFormat() error {
 	case err != nil:
 		return err
 	case len(stamp) > 0 && stamp[0] > formatVersion:
-		return fmt.Errorf("it has format version %d, and this program reads version %d: use a newer Quorate", stamp[0], formatVersion)
+		return fault.CheckFormat("it", uint32(stamp[0]), formatVersion)
 	case len(stamp) != 1 || stamp[0] != formatVersion:
 		return fmt.Errorf("%w: format version reads %x", ErrCorrupt, stamp)
 	}

@@ -174,7 +174,7 @@ func TestOneOwnerAtATime(t *testing.T) {
 }
 
 func TestOpenRefusesAnotherFormat(t *testing.T) {
-	for stamp, want := range map[string]string{"\x02": "use a newer Quorate", "": ErrCorrupt.Error(), "\x01\x01": ErrCorrupt.Error()} {
+	for stamp, want := range map[string]string{"\x02": "upgrade quorate", "": ErrCorrupt.Error(), "\x01\x01": ErrCorrupt.Error()} {
 		dir := t.TempDir()
 		s := openStore(t, dir)
 		check(t, errors.Join(s.commit(set(string(formatKey), stamp)), s.Close()))

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"sync/atomic"
 
@@ -154,7 +155,36 @@ func (d *Dialer) Open(ctx context.Context, m roster.Member, p protocol.ID) (*Str
 	if err := s.SetProtocol(p); err != nil {
 		return nil, errors.Join(err, s.Reset())
 	}
-	return newStream(s, multistream.NewMSSelect(s, p)), nil
+	return newStream(s, proposal{multistream.NewMSSelect(s, p), p}), nil
+}
+
+// proposal is a stream whose protocol the other end has yet to accept.
+type proposal struct {
+	io.ReadWriter
+	id protocol.ID
+}
+
+func (p proposal) Read(to []byte) (int, error) {
+	n, err := p.ReadWriter.Read(to)
+	return n, p.explain(err)
+}
+
+func (p proposal) Write(from []byte) (int, error) {
+	n, err := p.ReadWriter.Write(from)
+	return n, p.explain(err)
+}
+
+// explain knows a refusal in both its forms. The other end says no, takes the first message
+// for another proposal, and resets the stream, which may overtake its answer.
+func (p proposal) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	reset, _ := errors.AsType[*network.StreamError](err)
+	if reset != nil && reset.ErrorCode == network.StreamProtocolNegotiationFailed || errors.Is(err, multistream.ErrNotSupported[protocol.ID]{}) {
+		return fmt.Errorf("it does not speak %s: it is empty, or runs another release; if so, upgrade the older one", p.id)
+	}
+	return err
 }
 
 // Close ends all connections.

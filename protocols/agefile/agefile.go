@@ -48,6 +48,9 @@ func (r Recipient) Bytes() []byte {
 
 // ParseRecipient undoes [Recipient.Bytes].
 func ParseRecipient(data []byte) (Recipient, error) {
+	if len(data) > 0 && data[0] > format {
+		return Recipient{}, fault.New(fault.ErrInvalid, "%w", fault.CheckFormat("the recipient", uint32(data[0]), format))
+	}
 	if len(data) > nameAt && data[0] == format && isName(string(data[nameAt:])) {
 		key, err := threshold.ParsePublicKey(data[keyAt:swarmAt])
 		// Anybody could open what was encrypted to the neutral element, which is all zeros.
@@ -55,7 +58,7 @@ func ParseRecipient(data []byte) (Recipient, error) {
 			return Recipient{key, receipt.Hash(data[swarmAt:nameAt]), string(data[nameAt:])}, nil
 		}
 	}
-	return Recipient{}, fault.New(fault.ErrInvalid, "the recipient is damaged, or from a later Quorate; get one with `quorate age recipient NAME`")
+	return Recipient{}, fault.New(fault.ErrInvalid, "the recipient is damaged; get one with `quorate age recipient NAME`")
 }
 
 func isName(text string) bool {

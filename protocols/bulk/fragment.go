@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -52,8 +53,12 @@ func (l Layout) Header() []byte {
 
 // ParseHeader undoes [Layout.Header].
 func ParseHeader(header []byte) (Layout, error) {
+	const formatAt = len(magic) - 1
+	if len(header) > formatAt && string(header[:formatAt]) == magic[:formatAt] && header[formatAt] > magic[formatAt] {
+		return Layout{}, fault.CheckFormat("the fragment", uint32(header[formatAt]), uint32(magic[formatAt]))
+	}
 	if len(header) != HeaderSize || string(header[:len(magic)]) != magic || !Code(header[len(magic)]).Valid() {
-		return Layout{}, errors.New("the fragment is damaged, or of a later release")
+		return Layout{}, errFragment
 	}
 	return Layout{Code(header[len(magic)]), quorum.Set(binary.BigEndian.Uint64(header[len(magic)+1:]))}, nil
 }

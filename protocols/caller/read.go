@@ -1,6 +1,7 @@
 package caller
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"slices"
@@ -136,6 +137,7 @@ func (c *call) walk(action wire.Action, next *wire.Mark, first uint64) iter.Seq2
 			m.Kind = &wire.Message_Walk{Walk: &wire.Walk{First: low, Last: next.Version}}
 			pool := map[string]*wire.Signed{}
 			var found []history.Record
+			var newer error
 			err := c.ask(question{message: m, count: 1, hear: func(e Event) progress {
 				for _, signed := range e.Extra.GetRecords() {
 					hash := history.HashOf(signed)
@@ -143,7 +145,10 @@ func (c *call) walk(action wire.Action, next *wire.Mark, first uint64) iter.Seq2
 				}
 				for next.Version >= low {
 					record, err := history.ParseAt(c.name, next, pool[string(next.Hash)])
-					if err != nil {
+					if errors.Is(err, fault.ErrNewer) {
+						newer = err
+						return complete
+					} else if err != nil {
 						break
 					}
 					found, next = append(found, record), record.Before()
@@ -153,7 +158,7 @@ func (c *call) walk(action wire.Action, next *wire.Mark, first uint64) iter.Seq2
 			if errors.Is(err, errExhausted) {
 				err = fault.New(fault.ErrCorrupt, "no node has the record of version %d of %q", next.Version, c.name)
 			}
-			if err != nil {
+			if err = cmp.Or(newer, err); err != nil {
 				yield(history.Record{}, err)
 				return
 			}

@@ -23,6 +23,7 @@ import (
 type version struct {
 	mark   *wire.Mark
 	record history.Record // Hist is nil while it is missing
+	newer  error          // why it is missing, if it is of a later release
 	sealed history.Sealed
 	shares []share
 	action wire.Action // that asks for shares, if it is not a read
@@ -48,7 +49,10 @@ func (v *version) whole() bool {
 
 func (v *version) takeRecord(name string, signed *wire.Signed) {
 	if !v.described() && signed != nil {
-		v.record, _ = history.ParseAt(name, v.mark, signed) // a wrong one leaves it missing
+		var err error // a wrong one leaves it missing
+		if v.record, err = history.ParseAt(name, v.mark, signed); errors.Is(err, fault.ErrNewer) {
+			v.newer = err
+		}
 	}
 }
 
@@ -126,6 +130,9 @@ func (v *version) obtain(c *call, body bool, have func() bool) error {
 		}
 		return lacking
 	}})
+	if v.newer != nil {
+		return v.newer
+	}
 	if err == nil && !have() {
 		if err := v.purged(c); err != nil && body {
 			return err

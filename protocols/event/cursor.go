@@ -2,6 +2,7 @@ package event
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 
@@ -40,13 +41,20 @@ func (c *Cursor) Load(encoded []byte) error {
 	var w wire.Cursor
 	if w.UnmarshalVT(encoded) != nil || w.Format != format || !bytes.Equal(w.Topic, c.topic[:]) ||
 		slices.ContainsFunc(w.Streams, func(p *wire.StreamMark) bool { return len(p.Stream) != len(Stream{}) }) {
-		return fault.New(fault.ErrCorrupt, "the cursor is damaged, or belongs to another topic; subscribe from the start or from now to replace it")
+		return cmp.Or(CheckCursorFormat(encoded), fault.New(fault.ErrCorrupt, "the cursor is damaged, or belongs to another topic; subscribe from the start or from now to replace it"))
 	}
 	c.Floor, c.Since, c.streams = max(w.Floor, 0), w.Since, map[Stream]progress{}
 	for _, p := range w.Streams {
 		c.streams[Stream(p.Stream)] = progress{p.Next, p.Time}
 	}
 	return nil
+}
+
+// CheckCursorFormat refuses the cursor of a later release, and checks nothing else.
+func CheckCursorFormat(encoded []byte) error {
+	var w wire.Cursor
+	_ = w.UnmarshalVTUnsafe(encoded) // the format comes first, whatever follows it
+	return fault.CheckFormat("the cursor", w.Format, format)
 }
 
 // Bytes returns the cursor's encoding.

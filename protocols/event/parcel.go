@@ -2,12 +2,14 @@ package event
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 	"github.com/quorate/quorate/protocols/wire/frugal"
@@ -85,10 +87,8 @@ func Parse(signed *wire.Signed) (*Parcel, error) {
 	const keySize, mostSeq = len(receipt.PublicKey{}), 1 << 62
 	w := new(wire.Waybill)
 	switch {
-	case signed.SizeVT() > maxWaybill || w.UnmarshalVT(signed.GetBody()) != nil:
-		return nil, errors.New("a waybill is malformed")
-	case w.Format != format:
-		return nil, fmt.Errorf("a waybill has format %d, and this release reads format %d", w.Format, format)
+	case signed.SizeVT() > maxWaybill || w.UnmarshalVT(signed.GetBody()) != nil || w.Format != format:
+		return nil, cmp.Or(fault.CheckFormat("a waybill", w.Format, format), errors.New("a waybill is malformed"))
 	case len(w.Publisher) != keySize || len(w.Stream) != StreamSize || len(w.To) != 0 && len(w.To) != keySize,
 		w.First == 0 || w.First > mostSeq || w.Count == 0 || w.Count > MaxCount || w.Size > MaxPayload || w.After < 0 || w.Time <= w.After:
 		return nil, errors.New("a waybill is out of bounds")

@@ -10,6 +10,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -74,11 +75,8 @@ func HashOf(signed *wire.Signed) receipt.Hash {
 // Parse decodes a record of the named object.
 func Parse(name string, signed *wire.Signed) (Record, error) {
 	h := new(wire.Hist)
-	if signed.SizeVT() > maxRecord || h.UnmarshalVT(signed.GetBody()) != nil || len(h.Author) != len(receipt.PublicKey{}) {
-		return Record{}, errors.New("the record is malformed")
-	}
-	if h.Format != formatOf(h) {
-		return Record{}, fmt.Errorf("the record has format %d, and this release reads format %d", h.Format, formatOf(h))
+	if signed.SizeVT() > maxRecord || h.UnmarshalVT(signed.GetBody()) != nil || len(h.Author) != len(receipt.PublicKey{}) || h.Format != formatOf(h) {
+		return Record{}, cmp.Or(fault.CheckFormat(fmt.Sprintf("a record of %q", name), h.Format, LargeFormat), errors.New("the record is malformed"))
 	}
 	if h.Bulk != nil && (h.Deleted() || bulk.RefOf(h).Check(true) != nil) {
 		return Record{}, errors.New("the record is malformed")
@@ -92,7 +90,8 @@ func Parse(name string, signed *wire.Signed) (Record, error) {
 // ParseAt is [Parse] for the one record that a mark names.
 func ParseAt(name string, mark *wire.Mark, signed *wire.Signed) (Record, error) {
 	r, err := Parse(name, signed)
-	if err == nil && !r.Mark().SameVersion(mark) {
+	// No other record may pass for a reason to upgrade.
+	if err == nil && !r.Mark().SameVersion(mark) || errors.Is(err, fault.ErrNewer) && !bytes.Equal(new(HashOf(signed))[:], mark.GetHash()) {
 		return Record{}, errors.New("the record is not the one named")
 	}
 	return r, err

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -8,6 +9,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
@@ -163,12 +165,16 @@ func checkHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
 
 func parseHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
 	head := new(wire.Head)
-	if signed.SizeVT() > MaxHead || head.UnmarshalVT(signed.GetBody()) != nil ||
+	if signed.SizeVT() > MaxHead || head.UnmarshalVT(signed.GetBody()) != nil || head.Format != Format ||
 		head.Node >= uint32(len(r.Members())) || len(head.Root) != len(receipt.Hash{}) || head.Count == 0 {
-		return nil, errors.New("a journal head is malformed")
-	}
-	if head.Format != Format {
-		return nil, fmt.Errorf("a journal has format %d, and this release reads format %d", head.Format, Format)
+		return nil, cmp.Or(CheckFormat(signed), errors.New("a journal head is malformed"))
 	}
 	return head, nil
+}
+
+// CheckFormat refuses the head of a later release's batch, and checks nothing else.
+func CheckFormat(signed *wire.Signed) error {
+	var head wire.Head
+	_ = head.UnmarshalVTUnsafe(signed.GetBody()) // the format comes first, whatever follows it
+	return fault.CheckFormat("a journal", head.Format, Format)
 }

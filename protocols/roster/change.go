@@ -183,7 +183,7 @@ func (d *draft) apply(change *wire.Change) error {
 		maps.DeleteFunc(u.tickets, func(scope string, _ periods) bool { return names.Covers(kind.Revoke.Scope, scope) })
 		return nil
 	}
-	return fault.New(fault.ErrCorrupt, "roster change %d is of a kind that this release does not know: upgrade quorate", d.epoch)
+	return fault.Newer("roster change %d is of a kind that this release does not know", d.epoch)
 }
 
 func noSuchUser(name string) error {

@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quorate/quorate/crypto/receipt"
@@ -30,7 +31,7 @@ func Found(scheme receipt.Scheme, genesis *wire.SignedChange) (*Roster, error) {
 	}
 	g := change.GetGenesis()
 	if g.Format != Format {
-		return nil, fault.New(fault.ErrCorrupt, "the roster has format %d, and this release reads format %d: upgrade quorate", g.Format, Format)
+		return nil, cmp.Or(fault.CheckFormat("the roster", g.Format, Format), fault.New(fault.ErrCorrupt, "the roster has no format"))
 	}
 	id := HashOf(genesis)
 	r := &Roster{

@@ -3,6 +3,7 @@ package transparency
 import (
 	"bytes"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/roster"
 	"github.com/quorate/quorate/protocols/wire"
 )
@@ -57,6 +59,9 @@ func OpenProof(encoded []byte) (Proof, error) {
 	malformed := corrupt("it is not a whole proof from `quorate audit prove`")
 	head, signed, _ := bytes.Cut(encoded, []byte("\n\n"))
 	lines := strings.SplitN(string(head), "\n", 100)
+	if err := fault.CheckHeader("the proof", lines[0], ProofHeader); err != nil {
+		return Proof{}, err
+	}
 	if len(encoded) > MaxProof || len(lines) < 3 {
 		return Proof{}, malformed
 	}
@@ -85,7 +90,9 @@ func OpenProof(encoded []byte) (Proof, error) {
 // openWith checks a checkpoint against a genesis, whose hash its origin must name.
 func openWith(genesis *wire.SignedChange, charter []*wire.SignedChange, signed []byte) (*roster.Roster, Checkpoint, error) {
 	r, err := roster.Chartered(receipt.Ed25519{}, genesis, charter)
-	if err != nil {
+	if errors.Is(err, fault.ErrNewer) {
+		return nil, Checkpoint{}, err
+	} else if err != nil {
 		return nil, Checkpoint{}, corrupt("the swarm's genesis in it was altered: %v", err)
 	}
 	c, err := OpenSaved(r, signed)

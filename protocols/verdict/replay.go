@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/crypto/receipt"
+	"github.com/quorate/quorate/protocols/fault"
 	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/lock"
 	"github.com/quorate/quorate/protocols/roster"
@@ -22,7 +23,7 @@ const (
 )
 
 var (
-	errOtherRules = errors.New("the node decides by the rules of another release")
+	errOtherRules = fault.Newer("the node decides by the rules of another release")
 	errEndless    = errors.New("one input leads to more records than can be replayed")
 )
 

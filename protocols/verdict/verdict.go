@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/quorate/quorate/crypto/receipt"
 	"github.com/quorate/quorate/protocols/fault"
@@ -91,17 +92,24 @@ func File(r *roster.Roster, v *wire.Verdict) []byte {
 // Open checks a verdict file by itself. The caller must still decide whether the
 // swarm is the one that it has in mind, since anybody can found one.
 func Open(scheme receipt.Scheme, file []byte) (*roster.Roster, Finding, error) {
+	if err := fault.CheckHeader("the verdict", string(file[:min(len(file), 2*len(Header))]), strings.TrimSpace(Header)); err != nil {
+		return nil, Finding{}, err
+	}
 	body, ok := bytes.CutPrefix(file, []byte(Header))
 	var v wire.Verdict
 	if !ok || len(file) > MaxFile || v.UnmarshalVT(body) != nil || !bytes.Equal(wire.Encode(&v), body) {
 		return nil, Finding{}, fault.New(fault.ErrCorrupt, "the verdict is malformed: it was changed, cut short, or copied as text")
 	}
 	r, err := roster.Chartered(scheme, v.Genesis, v.Charter)
-	if err != nil {
+	if errors.Is(err, fault.ErrNewer) {
+		return nil, Finding{}, err
+	} else if err != nil {
 		return nil, Finding{}, fault.New(fault.ErrCorrupt, "the verdict does not hold: its swarm's genesis or charter does not verify")
 	}
 	finding, err := Check(r, journal.NewChecker(r), &v)
-	if err != nil {
+	if errors.Is(err, fault.ErrNewer) {
+		return nil, Finding{}, err
+	} else if err != nil {
 		return nil, Finding{}, fault.New(fault.ErrCorrupt, "the verdict does not hold: %v", err)
 	}
 	return r, finding, nil

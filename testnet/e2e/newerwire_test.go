@@ -29,7 +29,9 @@ func TestNewerWireProtocolIsRefused(t *testing.T) {
 	later, err := transport.Listen(s.key("n1"), []string{node.Address})
 	check(t, err)
 	defer func() { check(t, later.Close()) }()
-	later.Serve(newer, func(*transport.Stream, receipt.PublicKey) { t.Error("the client speaks a protocol that it does not know") })
+	later.Serve(newer, func(*transport.Stream, receipt.PublicKey) {
+		t.Error("the client speaks a protocol that it does not know")
+	})
 	writing, joining := s.alice.start("put", "doc"), at(t, t.TempDir()).start("join", token)
 	writing.wait().exits(69).says("n1", string(transport.AccessProtocol), advice)
 	joining.wait().exits(69).says("n1", advice)

@@ -207,12 +207,13 @@ func resumes(s stored) {
 	s.bob.fails(75, "lock", "deploy", "--try", "--", "true")
 	s.bob.ok("locks", "deploy").shows("alice", "durable")
 	s.bob.ok("sub", "news", "--from-start", "--where", "kind=test", "--count", "3").prints("one\ntwo\nthree\n")
-	s.alice.pub("news", "four")
-	s.bob.ok("sub", "news", "--name", "reader", "--count", "3").prints("two\nthree\nfour\n")
-	s.bob.ok("sub", "news", "-o", s.path("files/events"), "--count", "2")
-	if got := s.text("files/events"); got != "one\ntwo\nthree\nfour\n" {
+	s.bob.ok("sub", "news", "--name", "reader", "--count", "2").prints("two\nthree\n")
+	s.bob.ok("sub", "news", "-o", s.path("files/events"), "--count", "1")
+	if got := s.text("files/events"); got != "one\ntwo\nthree\n" {
 		t.Errorf("the subscriber's file has %q", got)
 	}
+	s.alice.pub("news", "four", "--attr", "kind=new")
+	s.bob.ok("sub", "news", "--from-start", "--where", "kind=new", "--count", "1").prints("four\n")
 	s.run("n2")
 
 	s.alice.piping("4\n").ok("run", "double", "--format", "jsonl").prints("8\n")

@@ -34,7 +34,7 @@ func TestJournalKeepsABatchUntilItIsProven(t *testing.T) {
 		t.Helper()
 		var got []uint64
 		_, err := j.Ship(func(s *wire.Shipment, last *wire.Head) (Deposit, error) {
-			for i := len(s.Batches) - 1; i >= 0; i-- {
+			for i := range slices.Backward(s.Batches) {
 				got = append(got, last.Seq-uint64(i))
 			}
 			return Deposit{}, nil

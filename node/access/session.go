@@ -133,7 +133,7 @@ func (s *Service) Serve(stream *swarm.Stream, connection receipt.PublicKey) {
 		return
 	}
 	c := &session{
-		Client: access.Client{Session: journal.SessionOf(user, connection), Key: user},
+		Session: journal.SessionOf(user, connection), Key: user,
 		lane:   s.turns.lane(s.Keeper.Roster().NameOf(user)),
 		stream: stream, queue: swarm.NewQueue(), current: s.Moves, epoch: roster.Epoch(first.Hello.Epoch),
 	}

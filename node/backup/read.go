@@ -137,7 +137,7 @@ type reading struct {
 // Read goes through a backup. It fails with [fault.ErrCorrupt] unless every byte is as an
 // admin of its roster wrote it, and with a visitor's error if that returns one.
 func Read(from io.Reader, visitor Visitor) (Summary, error) {
-	r := &reading{frames: frames{from: bufio.NewReader(from), sum: sha256.New()}, Visitor: visitor}
+	r := &reading{from: bufio.NewReader(from), sum: sha256.New(), Visitor: visitor}
 	line, err := r.from.ReadSlice('\n')
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return Summary{}, err

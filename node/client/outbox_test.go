@@ -30,7 +30,7 @@ func TestHowLongMessagesWait(t *testing.T) {
 		answer := func(id uint64, after time.Duration) {
 			time.Sleep(after)
 			for n := range quorum.First(3).Nodes() {
-				o.answered(n, []caller.Event{{Statement: journal.Statement{Reply: &wire.Reply{Id: id}}}})
+				o.answered(n, []caller.Event{{Reply: &wire.Reply{Id: id}}})
 			}
 		}
 		waits("alone", false, 0)

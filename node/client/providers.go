@@ -73,7 +73,7 @@ func (c *Client) hire(ctx context.Context, chain []*roster.Function, receipts []
 		request := &wire.Engagement{Hello: hello, Name: f.Name, Function: digest[:], Salt: salt[:], Receipts: receipts[stage]}
 		ps.loading[stage] = f.Providers &^ excluded
 		for n := range ps.loading[stage].Nodes() {
-			p := &provider{Engagement: attest.Engagement{Function: f, Node: n, Salt: salt}, stage: stage, request: request, lost: wake.New()}
+			p := &provider{Function: f, Node: n, Salt: salt, stage: stage, request: request, lost: wake.New()}
 			ps.hired[stage][n] = p
 			ps.tended.Go(func() { ps.tend(p) })
 		}

@@ -115,6 +115,6 @@ func TestAChangeOfMembersThatWasCancelledFails(t *testing.T) {
 		check(t, other.ChangeMembers(t.Context(), client.MemberChange{}))
 	})
 	options.OnProgress = func(string) { overrule() }
-	newcomer := client.Newcomer{NewNode: client.NewNode{Name: "n5", Address: emptyNode(t, other.Invite()).Address()}, Replaces: "n4"}
+	newcomer := client.Newcomer{Name: "n5", Address: emptyNode(t, other.Invite()).Address(), Replaces: "n4"}
 	is(t, "the change", open(t, options).ChangeMembers(t.Context(), client.MemberChange{Add: []client.Newcomer{newcomer}}), client.ErrConflict)
 }

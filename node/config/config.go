@@ -67,7 +67,7 @@ func Apply(flags *pflag.FlagSet, name string, file []byte) error {
 		if text := strings.TrimSpace(os.Getenv(source)); text != "" {
 			if values = []value{{text: text}}; isList(f) {
 				values = nil
-				for _, item := range strings.Fields(strings.ReplaceAll(text, ",", " ")) {
+				for item := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
 					values = append(values, value{text: item})
 				}
 			}

@@ -30,7 +30,7 @@ type search struct {
 }
 
 func newSearch(t topic) *search {
-	return &search{words: strings.Fields(strings.ToLower(t.text)), listings: t.listings || t.op != "", findings: findings{Ops: audit.Ops}}
+	return &search{words: strings.Fields(strings.ToLower(t.text)), listings: t.listings || t.op != "", Ops: audit.Ops}
 }
 
 func (s *search) matches(e client.AuditEntry) bool {

@@ -145,7 +145,7 @@ func readRecoveryFile(path string) (recoveryFile, error) {
 		swarm, _ := hex.DecodeString(block.Headers["Swarm"])
 		founded, err := time.Parse(time.RFC3339Nano, block.Headers["Founded"])
 		if err == nil && len(swarm) == len(receipt.Hash{}) {
-			file := recoveryFile{Recovery: Recovery{Swarm: receipt.Hash(swarm), Time: founded.UnixMicro()}, path: path}
+			file := recoveryFile{Swarm: receipt.Hash(swarm), Time: founded.UnixMicro(), path: path}
 			if block.Type == recoveryBlock && len(block.Bytes) == len(file.Seed) {
 				file.Seed = threshold.Seed(block.Bytes)
 				return file, nil

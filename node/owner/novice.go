@@ -115,7 +115,7 @@ func (o *Owner) latestTerm() (latest uint64) {
 	for n := range others.Nodes() {
 		o.tender.Go(func() {
 			var response raft.RequestPreVoteResponse
-			request := &raft.RequestPreVoteRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
+			request := &raft.RequestPreVoteRequest{ProtocolVersion: raft.ProtocolVersionMax}
 			if o.transport.RequestPreVote(voter(r, n).ID, voter(r, n).Address, request, &response) != nil {
 				response.Term = 0
 			}

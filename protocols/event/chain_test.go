@@ -94,7 +94,7 @@ func TestTheDefaultChain(t *testing.T) {
 	trip := func(stream event.Stream, seq uint64) *event.Trip {
 		key, err := event.NewKey([]byte("sixteen byte key"), stream)
 		check(t, err)
-		return &event.Trip{Route: event.Route{Seq: seq}, Key: key}
+		return &event.Trip{Seq: seq, Key: key}
 	}
 	sent := func() *wire.Event {
 		e := &wire.Event{Body: body}

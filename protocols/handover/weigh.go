@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/protocols/history"
-	"github.com/quorate/quorate/protocols/journal"
 	"github.com/quorate/quorate/protocols/listing"
 	"github.com/quorate/quorate/protocols/quorum"
 	"github.com/quorate/quorate/protocols/roster"
@@ -63,7 +62,7 @@ func (c *Copier) weigh(o *Object) error {
 
 func reportOf(from quorum.Node, h *wire.NamedHead) history.Report {
 	reply := &wire.Reply{Kind: &wire.Reply_Peeked{Peeked: h.GetHead().Bare()}}
-	return history.Report{Statement: journal.Statement{Node: from, Reply: reply}, Evidence: h.GetEvidence()}
+	return history.Report{Node: from, Reply: reply, Evidence: h.GetEvidence()}
 }
 
 // despiteWipe returns the chosen head of a name that nobody can settle without the wiped node.

@@ -41,7 +41,7 @@ type Party struct {
 
 // PartyOf returns the party behind a session's message, without its key.
 func PartyOf(session journal.Session, m *wire.Message, user string) *Party {
-	return &Party{ID: ID{Session: session, Request: m.Id}, Op: m.Op, Name: m.Name, Action: m.Action, User: user}
+	return &Party{Session: session, Request: m.Id, Op: m.Op, Name: m.Name, Action: m.Action, User: user}
 }
 
 // Reply returns a reply to the party, with its kind still to be set.

@@ -107,7 +107,7 @@ func TestIdleNamesLeaveNothingBehind(t *testing.T) {
 	table, w := newWatched(t)
 	table.Advance(vclock.Instant{Mono: time.Hour, Wall: 1e15})
 	for i := range uint64(20000) {
-		p := Party{ID: ID{Request: i}, Name: fmt.Sprint("name", i), User: fmt.Sprint("user", i)}
+		p := Party{Request: i, Name: fmt.Sprint("name", i), User: fmt.Sprint("user", i)}
 		if err := table.Request(p, &wire.Request{LeaseMs: 1000, Fence: table.Clock() + 1}, nil); err != nil || w.live[p.ID].GetGrant().GetFence() == 0 {
 			t.Fatalf("name %d: %v, %v", i, w.live[p.ID], err)
 		}
@@ -121,7 +121,7 @@ func TestIdleNamesLeaveNothingBehind(t *testing.T) {
 func TestOpenRequestsAreLimited(t *testing.T) {
 	table, _ := newWatched(t)
 	request := func(user string, id uint64) error {
-		return table.Request(Party{ID: ID{Request: id}, Name: "x", User: user}, &wire.Request{LeaseMs: 1000}, nil)
+		return table.Request(Party{Request: id, Name: "x", User: user}, &wire.Request{LeaseMs: 1000}, nil)
 	}
 	for id := range uint64(MaxOpen) {
 		if err := request("alice", id); err != nil {

@@ -64,7 +64,7 @@ func BuiltIn(name string) bool {
 func ownRules(name string) (rules []rule) {
 	for _, text := range builtins[name].rules {
 		word, block, _ := strings.Cut(text, " ")
-		rules = append(rules, rule{Citation: Citation{File: "built-in " + name, Text: text}, verb: verbs[word], block: block, extension: name})
+		rules = append(rules, rule{File: "built-in " + name, Text: text, verb: verbs[word], block: block, extension: name})
 	}
 	return rules
 }

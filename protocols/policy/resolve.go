@@ -14,7 +14,7 @@ type grant struct {
 // resolve gives an extension its permission on the body and on each block (class 1).
 func (c *checker) resolve(e *extension) {
 	for _, block := range append([]string{body}, c.blocks...) {
-		g := grant{Permission: Permission{Read: block == body}}
+		g := grant{Read: block == body}
 		if rules := c.contenders(e, block, false); len(rules) > 0 {
 			least := c.least(e, rules)
 			g.Read, g.reading = least.verb == show || least.verb == require, least.Citation

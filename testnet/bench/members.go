@@ -53,7 +53,7 @@ func addMember(ctx context.Context, s *session, admin *client.Client, trial int)
 	if err != nil {
 		return 0, err
 	}
-	took, err = timeChange(ctx, admin, client.MemberChange{Add: []client.Newcomer{{NewNode: client.NewNode{Name: name, Address: n.Address()}}}})
+	took, err = timeChange(ctx, admin, client.MemberChange{Add: []client.Newcomer{{Name: name, Address: n.Address()}}})
 	if err == nil {
 		err = admin.ChangeMembers(ctx, client.MemberChange{Remove: []string{name}})
 	}

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -74,11 +75,11 @@ func (d *drill) plug(host string) error {
 
 // cut loses all that one host sends to others, without a word to any.
 func (d *drill) cut(from string, to ...string) error {
-	script := ""
+	var script strings.Builder
 	for _, host := range to {
-		script += "ip neighbour replace " + ip(host) + " dev wan lladdr 02:00:00:00:00:02 nud permanent\n"
+		script.WriteString("ip neighbour replace " + ip(host) + " dev wan lladdr 02:00:00:00:00:02 nud permanent\n")
 	}
-	return d.on(from, script)
+	return d.on(from, script.String())
 }
 
 func (d *drill) mend(from string) error {

@@ -9,7 +9,7 @@ import (
 )
 
 func op(verb, value string, version uint64, start, end time.Duration) record {
-	r := record{ID: verb + value, User: "alice", Name: "a", Start: start, End: end, Op: register.Op{Verb: verb, Result: register.State{Version: version}}}
+	r := record{ID: verb + value, User: "alice", Name: "a", Start: start, End: end, Verb: verb, Result: register.State{Version: version}}
 	if version > 0 {
 		r.Outcome = register.Succeeded
 	}
@@ -22,7 +22,7 @@ func op(verb, value string, version uint64, start, end time.Duration) record {
 }
 
 func held(group string, fence uint64, from, until time.Duration) record {
-	return record{Name: "a", Op: register.Op{Verb: "lock", Outcome: register.Succeeded}, Group: group, Fence: fence, End: from, Until: until}
+	return record{Name: "a", Verb: "lock", Outcome: register.Succeeded, Group: group, Fence: fence, End: from, Until: until}
 }
 
 func TestEachJudgeCanFail(t *testing.T) {
@@ -53,7 +53,7 @@ func TestEachJudgeCanFail(t *testing.T) {
 }
 
 func TestAnInboxNoticesARepeatAGapAndALoss(t *testing.T) {
-	in, two := newInbox(), []record{{ID: "s", Name: topic, Op: register.Op{Verb: "publish", Result: register.State{Version: 2}}}}
+	in, two := newInbox(), []record{{ID: "s", Name: topic, Verb: "publish", Result: register.State{Version: 2}}}
 	if in.take([]byte("s 1")) != nil || in.lacks(two) == nil || in.take([]byte("s 2")) != nil || in.lacks(two) != nil {
 		t.Error("two events in order are misjudged")
 	}
@@ -72,7 +72,7 @@ func TestALeakIsAViolation(t *testing.T) {
 				}
 			}
 		}
-		d := &drill{Options: Options{Out: t.Output()}}
+		d := &drill{Out: t.Output()}
 		if g.check(d); d.violations != want {
 			t.Errorf("a leak of %v a second gives %d violations", leak, d.violations)
 		}

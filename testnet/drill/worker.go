@@ -67,7 +67,7 @@ func impatient(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 func (w *worker) begin(verb, name string) *record {
-	return &record{ID: fmt.Sprint(w.label, "-", w.count.Add(1)), User: w.user, Name: name, Op: register.Op{Verb: verb}, Start: now()}
+	return &record{ID: fmt.Sprint(w.label, "-", w.count.Add(1)), User: w.user, Name: name, Verb: verb, Start: now()}
 }
 
 func (w *worker) note(r *record) {

@@ -69,7 +69,7 @@ func testnetCommand(t *testing.T) actor { return actor{t: t, program: "quorate-t
 func up(t *testing.T, flags ...string) *swarm {
 	t.Helper()
 	check(t, watchCommands())
-	s := &swarm{Net: testnet.Net{Dir: t.TempDir()}, t: t}
+	s := &swarm{Dir: t.TempDir(), t: t}
 	s.admin, s.alice, s.bob, s.carol = at(t, s.Home("admin")), at(t, s.Home("alice")), at(t, s.Home("bob")), at(t, s.Home("carol"))
 	ifAbandoned(t, `"$1" down "$2"`, filepath.Join(bin, "quorate-testnet"), s.Dir)
 	t.Cleanup(func() {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/quorate/quorate/protocols/attest"
 	"github.com/quorate/quorate/protocols/quorum"
-	"github.com/quorate/quorate/testnet/cheat"
 )
 
 const (
@@ -18,11 +17,11 @@ const (
 // Scenarios returns the paper's five attacks, each with 20% and 40% liars.
 func Scenarios() (all []Scenario) {
 	for _, s := range []Scenario{
-		{Name: "NCAM", Liar: cheat.Liar{B: 1}},
-		{Name: "NCPM", Liar: cheat.Liar{B: 0.2}},
-		{Name: "FTFC", Liar: cheat.Liar{B: 1, C: 1}},
-		{Name: "PTFC", Liar: cheat.Liar{B: 0.5, C: 1}},
-		{Name: "PTPC", Liar: cheat.Liar{B: 0.5, C: 0.5}},
+		{Name: "NCAM", B: 1},
+		{Name: "NCPM", B: 0.2},
+		{Name: "FTFC", B: 1, C: 1},
+		{Name: "PTFC", B: 0.5, C: 1},
+		{Name: "PTPC", B: 0.5, C: 0.5},
 	} {
 		for s.Chance, s.Liars = 0.2, 1; s.Liars <= mayLie; s.Liars++ {
 			all = append(all, s)

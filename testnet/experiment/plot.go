@@ -6,8 +6,6 @@ import (
 	"html"
 	"math"
 	"slices"
-
-	"github.com/quorate/quorate/testnet/cheat"
 )
 
 // Figures returns the plots as SVG, by file name. Rows are those of [Scenarios].
@@ -25,9 +23,9 @@ func Figures(rows []Row, seeds int) (map[string][]byte, error) {
 		values      []float64
 		at          func(float64) Scenario
 	}{
-		{"FTFC, P=%g", byRecords, records, []float64{0.1, 0.2, 0.4}, func(p float64) Scenario { return Scenario{Liar: cheat.Liar{B: 1, C: 1}, Liars: 1, Chance: p} }},
-		{"NCPM, b=%g", byTraffic, traffic, []float64{0.2, 0.5, 0.8}, func(b float64) Scenario { return Scenario{Liar: cheat.Liar{B: b}, Liars: 1, Chance: 0.2} }},
-		{"NCAM, P=%g", byRecords, records, []float64{0.1, 0.2, 0.4}, func(p float64) Scenario { return Scenario{Liar: cheat.Liar{B: 1}, Liars: 1, Chance: p} }},
+		{"FTFC, P=%g", byRecords, records, []float64{0.1, 0.2, 0.4}, func(p float64) Scenario { return Scenario{B: 1, C: 1, Liars: 1, Chance: p} }},
+		{"NCPM, b=%g", byTraffic, traffic, []float64{0.2, 0.5, 0.8}, func(b float64) Scenario { return Scenario{B: b, Liars: 1, Chance: 0.2} }},
+		{"NCAM, P=%g", byRecords, records, []float64{0.1, 0.2, 0.4}, func(p float64) Scenario { return Scenario{B: 1, Liars: 1, Chance: p} }},
 	} {
 		for _, value := range sweep.values {
 			by, err := detectAll(sweep.at(value), seeds)

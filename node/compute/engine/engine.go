@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"golang.org/x/sys/cpu"
 
@@ -17,7 +18,7 @@ import (
 )
 
 // rules must rise with any change here that can alter an output.
-const rules = 3
+const rules = 4
 
 // Program is a loaded function.
 type Program interface {
@@ -51,19 +52,20 @@ func Apply(p Program, input []byte) (output []byte, err error) {
 // Identity stands for all but the program and the record on which an output may depend.
 // Providers whose identities differ may differ in good faith, as in a float's last bit.
 func Identity() string {
-	parts := fmt.Sprintln(rules, runtime.Version(), runtime.GOARCH, cpu.X86.HasFMA)
+	var parts strings.Builder
+	parts.WriteString(fmt.Sprintln(rules, runtime.Version(), runtime.GOARCH, cpu.X86.HasFMA))
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range info.Deps {
 			switch m.Path {
 			case "github.com/itchyny/gojq", "github.com/itchyny/timefmt-go", "github.com/go-faster/jx", "github.com/tetratelabs/wazero":
-				parts += m.Version
+				parts.WriteString(m.Version)
 			}
 		}
 		for _, s := range info.Settings {
 			if s.Key == "GOAMD64" { // from v3 on, the compiler fuses multiplications and additions
-				parts += s.Value
+				parts.WriteString(s.Value)
 			}
 		}
 	}
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(parts)))
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(parts.String())))
 }

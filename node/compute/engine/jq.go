@@ -14,51 +14,7 @@ import (
 
 // overrides replace the builtins that could differ between nodes. Those that use the time
 // zone rely on the process to have set it to UTC.
-//
-// _modify is behind |=, += and the like. It writes in place to whatever has the address of
-// a value that it made earlier, even one that has since been collected. So what the update
-// returns must share nothing, or the result would depend on when the collector ran. So would
-// that of a write through a slice, which in place spills over the slice's end: those copy.
-const overrides = `
-	def now: error("a function has no clock: pass the time in the record");
-	def _modify_in_place(paths; update): _modify(paths; update);
-	def _modify_copying($all; update):
-		reduce $all[] as $p ([., []]; . as [$value, $gone] |
-			first((($value | getpath($p) | update) as $new | [($value | setpath($p; $new)), $gone]), [$value, $gone + [$p]]))
-		| .[1] as $gone | .[0] | delpaths($gone);
-	def _modify(paths; update): [path(paths)] as $all |
-		if $all | _through_slice then _modify_copying($all; update) else _modify_in_place(getpath($all[]); update | _unshared) end;
-	.`
-
-// throughSlice reports whether one of the paths goes on after a slice.
-func throughSlice(paths any, _ []any) any {
-	all, _ := paths.([]any)
-	return slices.ContainsFunc(all, func(path any) bool {
-		steps, _ := path.([]any)
-		return slices.ContainsFunc(steps[:max(len(steps)-1, 0)], func(step any) bool {
-			_, isSlice := step.(map[string]any)
-			return isSlice
-		})
-	})
-}
-
-func unshared(value any, _ []any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		object := make(map[string]any, len(value))
-		for key, member := range value {
-			object[key] = unshared(member, nil)
-		}
-		return object
-	case []any:
-		array := make([]any, len(value))
-		for i, element := range value {
-			array[i] = unshared(element, nil)
-		}
-		return array
-	}
-	return value
-}
+const overrides = `def now: error("a function has no clock: pass the time in the record"); .`
 
 type jq struct {
 	code    *gojq.Code
@@ -78,7 +34,7 @@ func LoadJQ(text string) (Program, error) {
 		return nil, err
 	}
 	query.FuncDefs = slices.Concat(prelude.FuncDefs, query.FuncDefs)
-	code, err := gojq.Compile(query, gojq.WithFunction("_unshared", 0, 0, unshared), gojq.WithFunction("_through_slice", 0, 0, throughSlice))
+	code, err := gojq.Compile(query)
 	return &jq{code: code}, err
 }
 

@@ -2,8 +2,7 @@ package engine
 
 import "testing"
 
-// In place, gojq spills over a slice's end if it takes the array for one of its own, which
-// can depend on the garbage collector.
+// An update in place would spill over the slice's end, or not, as the garbage collector has it.
 func TestAnUpdateThroughASliceCopies(t *testing.T) {
 	for program, want := range map[string]string{
 		`(.[0], .[:1][1]) |= 9`:           "[9,9,2,3]\n",

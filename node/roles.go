@@ -84,7 +84,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	}
 	service, err := access.Start(access.Config{
 		Self: self, Key: n.key, Share: share, Keeper: k, Checker: checker, Store: n.store, BlobsPath: n.path("blobs"),
-		Log: log, Problem: mover.Problem, Court: judges, Hooks: n.config.Hooks,
+		Log: log, Problem: mover.Problem, Expects: mover.Expects, Court: judges, Hooks: n.config.Hooks,
 		Erase: func(purged history.Record) error {
 			return errors.Join(judges.Erase(purged.Capsule), roles.bulks.Erase(purged))
 		},

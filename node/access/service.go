@@ -49,8 +49,10 @@ type Config struct {
 	Problem func() string
 	// Erase, if set, destroys what other roles keep of a purged version. It may be called again for one.
 	Erase func(history.Record) error
-	Court Court
-	Hooks Hooks
+	// Expects is that of [access.Config].
+	Expects func(history.Record) bool
+	Court   Court
+	Hooks   Hooks
 	// Moves, if set, returns the locations that clients need besides the roster. It
 	// returns the same pointer until they change.
 	Moves func() *wire.Locations
@@ -143,7 +145,7 @@ func (s *Service) recover() error {
 	r := s.Keeper.Roster()
 	var quiet time.Duration
 	s.core, quiet = access.Start(access.Config{
-		Self: s.Self, Roster: r, Checker: s.Checker, Share: s.Share(r), Disk: s.disk, Stored: s.disk.usage.of, Rand: rand.Reader, Tamper: s.Hooks.Reply,
+		Self: s.Self, Roster: r, Checker: s.Checker, Share: s.Share(r), Disk: s.disk, Stored: s.disk.usage.of, Rand: rand.Reader, Expects: s.Expects, Tamper: s.Hooks.Reply,
 	}, clock.Now(), boot, stored)
 	if quiet > 0 {
 		s.Log.Warn("the machine went down without warning, so this node grants nothing until its old leases are over", "wait", quiet.Round(time.Millisecond))

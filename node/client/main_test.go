@@ -22,8 +22,9 @@ const hung = time.Minute
 
 // swarm is four nodes in this process. Alice and bob may do anything, and carol nothing.
 type swarm struct {
-	dir   string
-	nodes []*node.Node
+	dir       string
+	nodes     []*node.Node
+	configure func(name string, config *node.Config) // may be nil
 }
 
 // shared serves the examples, as alice, and the tests that stop no node.
@@ -55,7 +56,11 @@ func (s *swarm) start() error {
 	}
 	founding := client.Founding{RecoveryFile: filepath.Join(s.dir, "recovery.key")}
 	for _, name := range []string{"n1", "n2", "n3", "n4"} {
-		n, err := node.Start(node.Config{Home: filepath.Join(s.dir, name), Admin: id, Log: slog.New(slog.DiscardHandler), Extensions: []client.Extension{needTag}})
+		config := node.Config{Home: filepath.Join(s.dir, name), Admin: id, Log: slog.New(slog.DiscardHandler), Extensions: []client.Extension{needTag}}
+		if s.configure != nil {
+			s.configure(name, &config)
+		}
+		n, err := node.Start(config)
 		if err != nil {
 			return err
 		}

@@ -76,6 +76,8 @@ type Service struct {
 	Access          *access.Service
 	Movers, Joiners []Mover
 
+	late stragglers
+
 	mu        sync.Mutex
 	blank     bool
 	restoring bool
@@ -88,7 +90,7 @@ type Service struct {
 
 // Open loads what the node knows of its own state.
 func Open(config Config) (*Service, error) {
-	s := &Service{Config: config}
+	s := &Service{Config: config, late: stragglers{bell: wake.New()}}
 	for key, flag := range map[string]*bool{string(blankKey): &s.blank, string(restoringKey): &s.restoring} {
 		_, err := config.Store.Get([]byte(key))
 		if *flag = err == nil; err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -159,6 +161,9 @@ func (s *Service) work(ctx context.Context, r *roster.Roster) {
 			}
 		}
 	}
+	var fetcher sync.WaitGroup
+	defer fetcher.Wait()
+	fetcher.Go(func() { s.fetchStragglers(ctx, r) })
 	for rest := firstRepair; wake.Sleep(ctx, rest); {
 		start := time.Now()
 		slow := &gentle{pace: pace{ctx, s}, since: start}
@@ -188,15 +193,15 @@ func (s *Service) catchUp(ctx context.Context, r *roster.Roster) error {
 	if err := s.completeRoster(ctx); err != nil {
 		return err
 	}
+	s.late.reset(nil)
 	names, err := s.copier(ctx, r).CatchUp(pace{ctx, s})
 	movers := s.Movers
 	if r.Quorums().Joint() {
 		movers = append(movers[:len(movers):len(movers)], s.Joiners...)
 	}
-	for _, move := range movers {
-		if err == nil {
-			err = move(ctx, quorum.Of(r.Quorums().Old))
-		}
+	if err == nil {
+		s.late.reset(map[receipt.Hash]bool{})
+		err = move(ctx, r, movers)
 	}
 	if err == nil {
 		err = s.Access.Flush(ctx)

@@ -67,6 +67,9 @@ type Config struct {
 	Rand    io.Reader // for the proofs of shares
 	// Stored, if set, returns the bytes that count against a user's quota.
 	Stored func(receipt.PublicKey) uint64
+	// Expects, if set, reports whether the node will have the content of a large version that it
+	// has kept, by the time that the change of members ends.
+	Expects func(history.Record) bool
 	// Tamper, if set, may rewrite each reply before it is journaled. It is how a
 	// test makes a node lie.
 	Tamper func(*wire.Reply, *wire.Extra)

@@ -33,7 +33,11 @@ func (c *Core) Keep(now vclock.Instant, name string, record history.Record, body
 // Adopt moves a name's head up to a chosen one, which it must have kept with all before it.
 func (c *Core) Adopt(now vclock.Instant, name string, chosen handover.Chosen) {
 	c.Tick(now)
-	o := c.Disk.Object(name)
+	o, stored := c.Disk.Object(name), c.Disk.Copy(name, chosen.Head)
+	v, err := parseVersion(name, chosen.Head, stored.GetRecord(), nil)
+	if err == nil && c.awaitContent(name, o, v) != nil {
+		return // the next repair takes it
+	}
 	if chosen.Committed != nil {
 		o = c.learn(name, o, chosen.Committed, chosen.Certificate)
 	}
@@ -42,13 +46,24 @@ func (c *Core) Adopt(now vclock.Instant, name string, chosen handover.Chosen) {
 		c.Disk.SetObject(name, o)
 		c.journalCause()
 	}
-	stored := c.Disk.Copy(name, chosen.Head)
-	v, err := parseVersion(name, chosen.Head, stored.GetRecord(), nil)
 	if err == nil && history.Admissible(o, v.mark, v.before) == nil {
 		c.Disk.SetObject(name, history.Adopt(o, v.mark, stored, nil))
 		c.out.Durable = true
 		c.journal(&wire.Record{Kind: &wire.Record_Committed{Committed: &wire.Committed{Name: name, Mark: v.mark, Adopted: true}}})
 	}
+}
+
+// awaitContent keeps a new member from voting for a large version whose fragments could leave
+// with the old ones. It keeps the record, by which the node fetches its own.
+func (c *Core) awaitContent(name string, o *wire.Object, v version) error {
+	t := c.Roster.Term()
+	if c.Expects == nil || !t.Quorums.Joint() || !t.Quorums.New.Has(c.Self) || !v.record.Predates(t) || v.mark.Version <= o.GetCommitted().GetVersion() {
+		return nil
+	}
+	if _, err := c.addCopy(name, v); err != nil || c.Expects(v.record) {
+		return err
+	}
+	return errors.New("the node is fetching the content of a half-done write, for the change of members; try again")
 }
 
 // Reinstate makes a version, which the node must have kept with all before it, the chosen head,

@@ -91,6 +91,9 @@ func (c *Core) store(p *lock.Party, s *wire.Store, extra *wire.Extra) error {
 			if mark, err := history.Endorsed(c.Checker, p.Name, endorsement); err != nil || !mark.Same(s.Mark) {
 				return errors.New("no quorum endorsed that version under this fence")
 			}
+			if err := c.awaitContent(p.Name, o, v); err != nil {
+				return err
+			}
 		} else if o, err = c.checkNew(p, o, v, extra); err != nil {
 			return err
 		} else if err := c.checkQuota(p.Name, v); err != nil {

@@ -129,6 +129,7 @@ func (o *Owner) start() (err error) {
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
 	c.CommitTimeout, c.BatchApplyCh, c.MaxAppendEntries = 100*time.Millisecond, true, maxAppend
 	c.TrailingLogs = math.MaxUint64 // the log is the audit log; snapshots only shorten a restart
+	c.ShutdownOnRemove = false      // or Close could neither wait for Raft nor close its transport
 
 	if err = o.begin(r, c, snapshots); err == nil {
 		log := waryLog{o.entries, o.Keeper.Roster, o.tree.size.get}

@@ -29,7 +29,7 @@ func TestEveryCommandsHelpHasAnExampleOfIt(t *testing.T) {
 		for _, own := range regexp.MustCompile(command+`( [^|;)\n]*)`).FindAllStringSubmatch(examples, -1) {
 			flags, _, _ := strings.Cut(own[1], " -- ")
 			for _, flag := range regexp.MustCompile(` --[a-z-]+`).FindAllString(flags, -1) {
-				if under == "" && !strings.Contains(section(help, "Flags")+section(help, "Global Flags"), flag+" ") {
+				if under == "" && !regexp.MustCompile(flag+`[ []`).MatchString(section(help, "Flags")+section(help, "Global Flags")) {
 					t.Errorf("an example of `%s` has the unknown flag%s", command, flag)
 				}
 			}

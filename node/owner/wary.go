@@ -71,6 +71,7 @@ func checkVoters(r *roster.Roster, encoded []byte) (err error) {
 type entriesOnly struct {
 	*raft.NetworkTransport
 	passed chan raft.RPC // never closed
+	admit  func(rpc raft.RPC, pass func(raft.RPC))
 }
 
 var _ raft.WithPreVote = entriesOnly{}
@@ -79,7 +80,7 @@ var errSnapshot = errors.New("owners exchange only entries, and the leader's log
 
 // screen runs until the owner closes.
 func (o *Owner) screen() entriesOnly {
-	e := entriesOnly{o.transport, make(chan raft.RPC)}
+	e := entriesOnly{o.transport, make(chan raft.RPC), o.admit}
 	pass := func(rpc raft.RPC) {
 		select {
 		case <-o.closing.Done():
@@ -92,17 +93,21 @@ func (o *Owner) screen() entriesOnly {
 			case <-o.closing.Done():
 				return
 			case rpc := <-o.transport.Consumer():
-				if err := checkRequest(rpc.Command); err != nil {
-					rpc.Respond(nil, err)
-				} else if o.isNovice() {
-					o.passAsNovice(rpc, pass)
-				} else {
-					pass(rpc)
-				}
+				o.admit(rpc, pass)
 			}
 		}
 	})
 	return e
+}
+
+func (o *Owner) admit(rpc raft.RPC, pass func(raft.RPC)) {
+	if err := checkRequest(rpc.Command); err != nil {
+		rpc.Respond(nil, err)
+	} else if o.isNovice() {
+		o.passAsNovice(rpc, pass)
+	} else {
+		pass(rpc)
+	}
 }
 
 // checkRequest refuses a snapshot, and entries over which Raft would panic.
@@ -121,6 +126,11 @@ func checkRequest(command any) error {
 }
 
 func (e entriesOnly) Consumer() <-chan raft.RPC { return e.passed }
+
+// SetHeartbeatHandler screens the heartbeats too, which the transport hands over by themselves.
+func (e entriesOnly) SetHeartbeatHandler(handle func(raft.RPC)) {
+	e.NetworkTransport.SetHeartbeatHandler(func(rpc raft.RPC) { e.admit(rpc, handle) })
+}
 
 func (entriesOnly) InstallSnapshot(raft.ServerID, raft.ServerAddress, *raft.InstallSnapshotRequest, *raft.InstallSnapshotResponse, io.Reader) error {
 	return errSnapshot

@@ -20,6 +20,7 @@ type Object struct {
 	chosen *Chosen     // nil until it is known
 	bar    *wire.Mark  // the highest head when the sources were first asked for evidence
 	floor  *wire.Purge // nil if nothing is known to be purged
+	below  *Chosen     // what is committed under an unfinished head, if no certificate shows it
 	doubt  error       // why the sources last showed no head at all, if they did not
 }
 
@@ -89,16 +90,24 @@ func (c *Copier) Copy(o *Object) (done bool, err error) {
 		err = c.weigh(o)
 	}
 	own := c.Store.Object(o.Name)
-	if err = cmp.Or(c.purge(o, own.GetPurge()), err); err != nil || o.chosen == nil {
+	switch err = cmp.Or(c.purge(o, own.GetPurge()), err); {
+	case err != nil:
 		return false, err
-	}
-	head := o.chosen.Head
-	if c.strands(o.Name, own, head) {
+	case o.chosen == nil && o.below != nil:
+		// Without it, the store could not tell that the head extends a real version, nor help settle it.
+		return false, c.bring(o, own, *o.below)
+	case o.chosen == nil || c.strands(o.Name, own, o.chosen.Head):
 		o.chosen = nil
 		return false, nil
 	}
-	if head.Version <= own.GetWhole() && head.Compare(own.GetHead()) <= 0 && o.chosen.Committed.Compare(own.GetCommitted()) <= 0 {
-		return true, nil
+	err = c.bring(o, own, *o.chosen)
+	return err == nil, err
+}
+
+func (c *Copier) bring(o *Object, own *wire.Object, chosen Chosen) error {
+	head := chosen.Head
+	if head.Version <= own.GetWhole() && head.Compare(own.GetHead()) <= 0 && chosen.Committed.Compare(own.GetCommitted()) <= 0 {
+		return nil
 	}
 	for next := head; next.Version > own.GetWhole(); {
 		if record, err := history.ParseAt(o.Name, next, c.Store.Kept(o.Name, next)); err == nil {
@@ -106,11 +115,11 @@ func (c *Copier) Copy(o *Object) (done bool, err error) {
 		} else if below, err := c.fetch(o.Name, next); err == nil {
 			next = below
 		} else if !c.purgedSince(o, next.Version) {
-			return false, err
+			return err
 		}
 	}
-	c.Store.Adopt(o.Name, *o.chosen)
-	return true, nil
+	c.Store.Adopt(o.Name, chosen)
+	return nil
 }
 
 // strands reports whether the change of members would leave the store with a half-done write of

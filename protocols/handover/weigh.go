@@ -21,7 +21,7 @@ func (c *Copier) weigh(o *Object) error {
 	var row listing.Row[*wire.NamedHead]
 	var heard quorum.Set
 	var top *history.Head
-	o.doubt = nil
+	o.doubt, o.below = nil, nil
 	err := c.Sources.Ask(c.From, request, func(from quorum.Node, answer []byte) Progress {
 		h := new(wire.NamedHead)
 		if h.UnmarshalVT(answer) == nil && h.Evidence.SizeVT() <= history.MaxEvidence(c.Roster.Quorums()) {
@@ -48,9 +48,15 @@ func (c *Copier) weigh(o *Object) error {
 	case o.bar == nil:
 		o.bar = top.Mark
 	}
+	if last, _ := judge.Last(reports); last.GetVersion() > 0 && last.Version < top.Mark.GetVersion() {
+		o.below = &Chosen{last, last, history.Certify(last, nil)}
+	}
 	for _, r := range reports {
 		certificate := r.Evidence.GetCommitted()
 		mark, err := history.Committed(c.Checker, o.Name, certificate)
+		if err == nil && o.below != nil && mark.SameVersion(o.below.Head) {
+			o.below = nil
+		}
 		// The top's version may have been settled again, to shut out a write that was given up. New
 		// members must have that fence too, or a quorum of them could let the write surface.
 		if err == nil && (mark.Compare(o.bar) >= 0 || mark.SameVersion(top.Mark) && (mark.Fence >= top.Mark.Fence || !c.Roster.Quorums().Joint())) {

@@ -34,6 +34,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts; read the diffe
 //	> jump n1 -1h                                  move a wall clock, also a client's
 //	> members n2 n3 n4 n5                          begin a change; "handover" sees it through
 //	> cancel, wipe n1, off n1                      the last is for good
+//	> repair n1                                    one pass of the background repair
 //	> revoke bob x, grant bob x                    all tickets on a scope, and the write right
 //	> count                                        the messages since the last count
 func TestTranscripts(t *testing.T) {
@@ -140,6 +141,9 @@ func (s *stage) do(words []string) {
 	case "grant":
 		s.log("the admin lets %s write %s", args[0], args[1])
 		s.amend(&wire.Change{Kind: &wire.Change_Grant{Grant: &wire.Ticket{User: args[0], Rights: uint32(roster.Write), Scope: args[1]}}})
+	case "repair":
+		n := s.node(args[0])
+		s.spawn(s.after, func(t *task) { s.log("%s repairs: %v", args[0], copying{n, t}.copier(n.roster).Repair(copying{n, t})) })
 	case "wipe":
 		s.node(args[0]).wipe()
 	case "off":

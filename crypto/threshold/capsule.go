@@ -25,7 +25,7 @@ const (
 	twinAt      = ephemeralAt + pointSize // r·secondGenerator
 	wrappedAt   = twinAt + pointSize      // the secret, under a key hashed from r·swarmKey
 	proofAt     = wrappedAt + wrappedSize // that both points have the same r
-	labelAt     = proofAt + ProofSize
+	labelAt     = proofAt + proofSize
 )
 
 // ErrInvalidCapsule reports a capsule that is malformed, was altered, or was

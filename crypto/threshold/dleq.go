@@ -6,8 +6,8 @@ import (
 	"io"
 )
 
-// ProofSize is the length of a proof from [KeyShare.Prove].
-const ProofSize = 2 * scalarSize
+// proofSize is the length of a proof from [KeyShare.Prove].
+const proofSize = 2 * scalarSize
 
 // An equalLogs is the claim that one x gives both a = x·G and b = x·base, where
 // G is the group's generator. Capsules and shares are each such a claim, proved
@@ -38,8 +38,8 @@ func (c equalLogs) prove(rand io.Reader, x *scalar) ([]byte, error) {
 }
 
 func (c equalLogs) verify(proof []byte) error {
-	if len(proof) != ProofSize {
-		return fmt.Errorf("proof is %d bytes, want %d", len(proof), ProofSize)
+	if len(proof) != proofSize {
+		return fmt.Errorf("proof is %d bytes, want %d", len(proof), proofSize)
 	}
 	challenge, err := parseScalar(proof[:scalarSize])
 	if err != nil {

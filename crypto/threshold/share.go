@@ -7,9 +7,6 @@ import (
 	"io"
 )
 
-// ShareSize is the length of a share from [KeyShare.Share].
-const ShareSize = pointSize
-
 // ErrFalseShare reports a share that is malformed or that its proof does not
 // support. The fault lies with whoever vouched for the two.
 var ErrFalseShare = errors.New("false share")

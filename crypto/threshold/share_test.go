@@ -45,14 +45,14 @@ func TestProofIsGoodForOneShare(t *testing.T) {
 		"another capsule":     f.key.CheckShare(relabelled, 1, share, proof),
 		"forged proof":        f.key.CheckShare(f.capsule, 1, wrong, forged),
 		"no proof":            f.key.CheckShare(f.capsule, 1, share, nil),
-		"long proof":          f.key.CheckShare(f.capsule, 1, share, append(proof[:ProofSize:ProofSize], 0)),
+		"long proof":          f.key.CheckShare(f.capsule, 1, share, append(proof[:proofSize:proofSize], 0)),
 		"proving a falsehood": refusal,
 	} {
 		if !errors.Is(err, ErrFalseShare) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	for bit := range 8 * ProofSize {
+	for bit := range 8 * proofSize {
 		if err := f.key.CheckShare(f.capsule, 1, share, flipped(proof, bit)); !errors.Is(err, ErrFalseShare) {
 			t.Errorf("bit %d flipped: %v", bit, err)
 		}

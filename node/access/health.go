@@ -49,7 +49,7 @@ func (s *Service) status(r *roster.Roster) *wire.Status {
 	hash := r.Hash()
 	status := &wire.Status{
 		Epoch: uint64(r.Epoch()), Roster: hash[:], Problem: s.problem(), NoShare: s.noShare.Load(), Restored: r.Restored().Time,
-		Position: journal.PositionOf(s.Journal.Last().Head), Backlog: uint64(s.Journal.Backlog()),
+		Position: journal.PositionOf(s.Journal.Last().Head), Backlog: uint64(s.Journal.backlogBytes()),
 	}
 	if s.Describe != nil {
 		s.Describe(status)

@@ -144,9 +144,9 @@ func (j *Journal) provenTo(end uint64) bool {
 	return j.proven >= end
 }
 
-// Backlog returns the bytes that are not yet in the audit log. An owner's word
+// backlogBytes returns the bytes that are not yet in the audit log. An owner's word
 // counts for that only while its proofs are not overdue.
-func (j *Journal) Backlog() int64 {
+func (j *Journal) backlogBytes() int64 {
 	const overdue = 10 * time.Second
 	j.mu.Lock()
 	defer j.mu.Unlock()

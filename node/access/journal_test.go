@@ -59,11 +59,11 @@ func TestJournalKeepsABatchUntilItIsProven(t *testing.T) {
 	j, err = openJournal(disk, log, 3, nil)
 	must(err)
 	ships("after a restart", 2, 3)
-	if j.unproven[0].made = j.unproven[0].made.AddDate(0, 0, -1); j.Backlog() == 0 {
+	if j.unproven[0].made = j.unproven[0].made.AddDate(0, 0, -1); j.backlogBytes() == 0 {
 		t.Error("batches whose proof is overdue do not count towards the limit")
 	}
 	must(j.Forget(1))
-	if ships("with all proven"); j.Backlog() != 0 {
-		t.Errorf("the backlog is %d", j.Backlog())
+	if ships("with all proven"); j.backlogBytes() != 0 {
+		t.Errorf("the backlog is %d", j.backlogBytes())
 	}
 }

@@ -216,7 +216,7 @@ func (s *Service) journalProblem() string {
 	if text := s.diskFull.Load(); text != nil {
 		return *text
 	}
-	if s.Journal.Backlog() >= maxBacklog {
+	if s.Journal.backlogBytes() >= maxBacklog {
 		return fmt.Sprintf("its journal has reached the limit of %d MiB, because the owner nodes are not taking it", maxBacklog>>20)
 	}
 	return ""

@@ -141,8 +141,8 @@ func Read(from io.Reader, visitor Visitor) (Summary, error) {
 	line, err := r.from.ReadSlice('\n')
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return Summary{}, err
-	} else if string(line) != Header+"\n" {
-		return Summary{}, cmp.Or(fault.CheckHeader("it", string(line), Header), corrupt("it is not a whole file from `quorate backup`"))
+	} else if string(line) != firstLine+"\n" {
+		return Summary{}, cmp.Or(fault.CheckHeader("it", string(line), firstLine), corrupt("it is not a whole file from `quorate backup`"))
 	}
 	for r.sum.Write(line); ; {
 		p, err := r.peek()

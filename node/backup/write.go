@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// Header is the first line of a backup.
-	Header = "quorate/backup@v1"
+	// firstLine is the first line of a backup.
+	firstLine = "quorate/backup@v1"
 
 	sealPurpose receipt.Purpose = "backup"
 	dataSize                    = 1 << 20
@@ -50,7 +50,7 @@ type Writer struct {
 // NewWriter starts a backup of the roster's swarm.
 func NewWriter(to io.Writer, r *roster.Roster) (*Writer, error) {
 	w := &Writer{to: bufio.NewWriterSize(to, dataSize), sum: sha256.New(), buffer: make([]byte, dataSize)}
-	if err := w.write([]byte(Header + "\n")); err != nil {
+	if err := w.write([]byte(firstLine + "\n")); err != nil {
 		return nil, err
 	}
 	return w, w.extend(0, r)

@@ -18,8 +18,8 @@ import (
 // FileName is the file that is read from a node's home, unless another is named.
 const FileName = "node.toml"
 
-// Variable returns the environment variable of a setting.
-func Variable(name string) string {
+// variableOf returns the environment variable of a setting.
+func variableOf(name string) string {
 	return "QUORATE_NODE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
@@ -63,7 +63,7 @@ func Apply(flags *pflag.FlagSet, name string, file []byte) error {
 		return fault.New(fault.ErrInvalid, "%s:%v", name, err)
 	}
 	flags.VisitAll(func(f *pflag.Flag) {
-		source, values := Variable(f.Name), settings[f.Name]
+		source, values := variableOf(f.Name), settings[f.Name]
 		if text := strings.TrimSpace(os.Getenv(source)); text != "" {
 			if values = []value{{text: text}}; isList(f) {
 				values = nil
@@ -90,7 +90,7 @@ func Apply(flags *pflag.FlagSet, name string, file []byte) error {
 // Template writes a file that explains every setting, and sets none.
 func Template(w io.Writer, flags *pflag.FlagSet) error {
 	var b strings.Builder
-	b.WriteString("# The settings of a Quorate node, with their defaults. A flag of the same name\n# overrides each, and so does a variable such as " + Variable("log-level") + ".\n")
+	b.WriteString("# The settings of a Quorate node, with their defaults. A flag of the same name\n# overrides each, and so does a variable such as " + variableOf("log-level") + ".\n")
 	flags.VisitAll(func(f *pflag.Flag) {
 		_, usage := pflag.UnquoteUsage(f)
 		fallback := f.DefValue

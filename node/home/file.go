@@ -20,10 +20,11 @@ func WriteFileWith(path string, fill func(*os.File) error) error {
 	return place(path, fill, (*renameio.PendingFile).CloseAtomicallyReplace)
 }
 
-// CreateFile is [WriteFile], but fails with [io/fs.ErrExist] rather than replace a file.
-func CreateFile(path string, data []byte) error { return CreateFileWith(path, writing(data)) }
+// createFile is [CreateFileWith] for data that is at hand.
+func createFile(path string, data []byte) error { return CreateFileWith(path, writing(data)) }
 
-// CreateFileWith is [CreateFile] for content that fill writes, and may read back.
+// CreateFileWith makes a file as [WriteFile] does, with content that fill writes and may read
+// back. It fails with [io/fs.ErrExist] rather than replace a file.
 func CreateFileWith(path string, fill func(*os.File) error) error {
 	return place(path, fill, func(f *renameio.PendingFile) error {
 		if err := f.Sync(); err != nil {

@@ -24,7 +24,7 @@ func (h Home) GatewayToken() (string, error) {
 	path := h.GatewayTokenPath()
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = CreateFile(path, []byte(rand.Text()+"\n")); err == nil || errors.Is(err, fs.ErrExist) {
+		if err = createFile(path, []byte(rand.Text()+"\n")); err == nil || errors.Is(err, fs.ErrExist) {
 			data, err = os.ReadFile(path)
 		}
 	}

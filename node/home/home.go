@@ -124,7 +124,7 @@ func (h Home) EnsureIdentity() (receipt.Key, error) {
 		err = os.MkdirAll(filepath.Dir(h.identity), 0o700)
 	}
 	if err == nil {
-		err = CreateFile(h.identity, text)
+		err = createFile(h.identity, text)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return receipt.Key{}, fmt.Errorf("make an identity: %w", err)

@@ -45,7 +45,7 @@ func (r Recovery) block(kind string, secret []byte) *pem.Block {
 
 // Create writes a recovery file where there is none.
 func (r Recovery) Create(path string) error {
-	return CreateFile(path, pem.EncodeToMemory(r.block(recoveryBlock, r.Seed[:])))
+	return createFile(path, pem.EncodeToMemory(r.block(recoveryBlock, r.Seed[:])))
 }
 
 // Split says among how many custodians a recovery key is divided, and how many of them it
@@ -89,7 +89,7 @@ func (s Split) Save(r Recovery, path string) error {
 		block := r.block(partBlock, part.Bytes())
 		block.Headers["Part"] = fmt.Sprintf("%d of %d; it takes %d", part.Index(), s.Parts, s.Needed)
 		block.Headers["Checksum"] = checksum(block)
-		if err := CreateFile(paths[i], pem.EncodeToMemory(block)); err != nil {
+		if err := createFile(paths[i], pem.EncodeToMemory(block)); err != nil {
 			if errors.Is(err, fs.ErrExist) {
 				err = fault.New(fault.ErrInvalid, "%s exists, and is not overwritten: choose another path", paths[i])
 			}

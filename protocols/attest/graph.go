@@ -9,9 +9,6 @@ import (
 	"math/bits"
 )
 
-// MaxVertices is the size of the largest graph.
-const MaxVertices = 128
-
 // Edge counts the inputs that two providers both answered.
 type Edge struct{ Agreed, Differed uint64 }
 
@@ -35,7 +32,7 @@ type Graph struct {
 	consistent []vertices
 }
 
-// NewGraph returns a graph of up to [MaxVertices] providers, all untested.
+// NewGraph returns a graph of up to 128 providers, all untested.
 func NewGraph(size int) *Graph {
 	g := &Graph{size: size, edges: make([]Edge, size*size), consistent: make([]vertices, size)}
 	all := g.all()

@@ -81,7 +81,7 @@ func TestDisjointDisagreementsDoNotBlowUp(t *testing.T) {
 }
 
 func TestAPatternTakesEvidence(t *testing.T) {
-	for count, want := range map[uint64]Pattern{Evidence - 1: "", Evidence: NCAM} {
+	for count, want := range map[uint64]Pattern{minComparisons - 1: "", minComparisons: NCAM} {
 		g := NewGraph(5)
 		for v := range 4 {
 			g.Add(v, 4, Edge{Differed: count})

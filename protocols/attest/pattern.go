@@ -23,9 +23,9 @@ func (p Pattern) Meaning() string {
 	}[p]
 }
 
-// Evidence is how often each liar must have been compared with each other provider for
+// minComparisons is how often each liar must have been compared with each other provider for
 // a pattern to be named. What happens one time in five then shows with a chance of 99.9%.
-const Evidence = 31
+const minComparisons = 31
 
 // Pattern follows the paper's figure 11. It names none unless there are liars, all the
 // others form one clique, and the evidence is enough.
@@ -45,7 +45,7 @@ func (g *Graph) Pattern() Pattern {
 	}
 	for _, v := range liars {
 		for other := range g.size {
-			if other != v && g.Edge(v, other).Compared() < Evidence {
+			if other != v && g.Edge(v, other).Compared() < minComparisons {
 				return ""
 			}
 		}

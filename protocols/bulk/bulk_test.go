@@ -81,7 +81,7 @@ func TestFragmentsHoldEveryPartAndShowRot(t *testing.T) {
 		}
 		for _, part := range []Part{Chunk(ref.Chunks() - 1), Chunk(0).Parent(), Top} {
 			rotten := slices.Clone(files[1])
-			at, _ := layout.Locate(ref, part)
+			at, _ := layout.locate(ref, part)
 			rotten[at] ^= 1
 			if f, err := open(ref, rotten); err == nil && f.Scrub(1) == nil {
 				t.Errorf("size %d: rot in %v went unseen", size, part)
@@ -139,9 +139,9 @@ func TestSeatKeepsItsShardWhenOthersAreReplaced(t *testing.T) {
 func TestPartsLieEndToEndAcrossPages(t *testing.T) {
 	layout := Layouts(quorum.Of(0b1111))[0]
 	for _, size := range []uint64{fanOut * ChunkContent, fanOut*ChunkContent + 1, MaxSize} {
-		ref, end := refOf(size, nil), int64(HeaderSize)
+		ref, end := refOf(size, nil), int64(headerSize)
 		follow := func(p Part) {
-			at, length := layout.Locate(ref, p)
+			at, length := layout.locate(ref, p)
 			if at != end || ref.PartSize(p) == 0 {
 				t.Fatalf("size %d: %v lies at %d, want %d", size, p, at, end)
 			}
@@ -179,8 +179,8 @@ func TestInputThatIsCutShortIsNotTakenForWhole(t *testing.T) {
 func TestPieceInTheWrongPlaceShowsAsRot(t *testing.T) {
 	layout := Layouts(quorum.Of(0b1111))[0]
 	ref, files := spread(t, layout, noise(seal.PayloadSize(2*ChunkContent)))
-	from, size := layout.Locate(ref, Chunk(0))
-	to, _ := layout.Locate(ref, Chunk(1))
+	from, size := layout.locate(ref, Chunk(0))
+	to, _ := layout.locate(ref, Chunk(1))
 	copy(files[1][to:], files[1][from:][:size])
 	if f, err := open(ref, files[1]); err != nil || f.Scrub(1) == nil {
 		t.Errorf("it went unseen, or the fragment does not open: %v", err)

@@ -23,8 +23,8 @@ type Code uint32
 // That is at most the honest nodes of one quorum.
 func CodeOf(members quorum.Set) Code { return Code(2*members.Q() - members.Len()) }
 
-// Valid reports whether any swarm can have the code.
-func (c Code) Valid() bool { return c >= 1 && c < quorum.MaxNodes }
+// valid reports whether any swarm can have the code.
+func (c Code) valid() bool { return c >= 1 && c < quorum.MaxNodes }
 
 // Bit returns the code's bit in a set of codes.
 func (c Code) Bit() uint64 { return 1 << (c - 1) }
@@ -94,8 +94,8 @@ func (p Piece) lists(n quorum.Node, sum receipt.Hash) bool {
 	return p.Cover.Has(n) && receipt.Hash(p.Data[at:]) == sum
 }
 
-// Sound reports whether the shard agrees with its own sum, as it does unless it has rotted.
-func (p Piece) Sound() bool { return p.lists(p.Node, shardSum(p.Chunk, p.shard())) }
+// sound reports whether the shard agrees with its own sum, as it does unless it has rotted.
+func (p Piece) sound() bool { return p.lists(p.Node, shardSum(p.Chunk, p.shard())) }
 
 // Join rebuilds the chunk that has a size and a hash, or returns nil. The pieces must be
 // of different nodes, and each as long as [Layout.PieceSize] says. It also returns the

@@ -14,8 +14,8 @@ import (
 
 const (
 	magic = "QFRAG\x00\x01" // the last byte is the format
-	// HeaderSize is the length of what starts a fragment.
-	HeaderSize = len(magic) + 1 + 8
+	// headerSize is the length of what starts a fragment.
+	headerSize = len(magic) + 1 + 8
 )
 
 // Layout is the form of a fragment, which is all that one node keeps of a bulk: a header,
@@ -51,13 +51,13 @@ func (l Layout) Header() []byte {
 	return binary.BigEndian.AppendUint64(append([]byte(magic), byte(l.Code)), uint64(l.Cover))
 }
 
-// ParseHeader undoes [Layout.Header].
-func ParseHeader(header []byte) (Layout, error) {
+// parseHeader undoes [Layout.Header].
+func parseHeader(header []byte) (Layout, error) {
 	const formatAt = len(magic) - 1
 	if len(header) > formatAt && string(header[:formatAt]) == magic[:formatAt] && header[formatAt] > magic[formatAt] {
 		return Layout{}, fault.CheckFormat("the fragment", uint32(header[formatAt]), uint32(magic[formatAt]))
 	}
-	if len(header) != HeaderSize || string(header[:len(magic)]) != magic || !Code(header[len(magic)]).Valid() {
+	if len(header) != headerSize || string(header[:len(magic)]) != magic || !Code(header[len(magic)]).valid() {
 		return Layout{}, errFragment
 	}
 	return Layout{Code(header[len(magic)]), quorum.Set(binary.BigEndian.Uint64(header[len(magic)+1:]))}, nil
@@ -66,24 +66,24 @@ func ParseHeader(header []byte) (Layout, error) {
 // PieceSize returns the length of what stands for a chunk of that size.
 func (l Layout) PieceSize(chunk int) int { return l.Code.shardSize(chunk) + l.Cover.Len()*hashSize }
 
-// Locate returns where in a fragment a part lies. The bulk must have that part.
-func (l Layout) Locate(r Ref, p Part) (offset int64, size int) {
+// locate returns where in a fragment a part lies. The bulk must have that part.
+func (l Layout) locate(r Ref, p Part) (offset int64, size int) {
 	var above Part
 	switch p.Kind {
 	case wire.BulkPart_CHUNK:
-		return int64(HeaderSize) + int64(p.Index)*int64(l.PieceSize(ChunkSize)) + int64(p.Index/fanOut*fanOut*hashSize), l.PieceSize(r.PartSize(p))
+		return int64(headerSize) + int64(p.Index)*int64(l.PieceSize(ChunkSize)) + int64(p.Index/fanOut*fanOut*hashSize), l.PieceSize(r.PartSize(p))
 	case wire.BulkPart_PAGE:
 		above = Chunk(min((p.Index+1)*fanOut, r.Chunks()) - 1)
 	default:
 		above = Part{wire.BulkPart_PAGE, r.pages() - 1}
 	}
-	offset, size = l.Locate(r, above)
+	offset, size = l.locate(r, above)
 	return offset + int64(size), r.PartSize(p)
 }
 
 // Length returns the number of bytes in a fragment of the bulk.
 func (l Layout) Length(r Ref) int64 {
-	offset, size := l.Locate(r, Top)
+	offset, size := l.locate(r, Top)
 	return offset + int64(size)
 }
 
@@ -125,11 +125,11 @@ type Fragment struct {
 // OpenFragment checks that a file of that length is a fragment of the bulk, by its
 // header, its length and its top.
 func OpenFragment(r Ref, file io.ReaderAt, length int64) (f Fragment, err error) {
-	header := make([]byte, HeaderSize)
+	header := make([]byte, headerSize)
 	if _, err := file.ReadAt(header, 0); err != nil {
 		return f, errFragment
 	}
-	if f.Layout, err = ParseHeader(header); err != nil {
+	if f.Layout, err = parseHeader(header); err != nil {
 		return f, err
 	}
 	if f.ref, f.file = r, file; f.Length(r) != length {
@@ -141,7 +141,7 @@ func OpenFragment(r Ref, file io.ReaderAt, length int64) (f Fragment, err error)
 
 // Section returns a part that the bulk has, unverified.
 func (f Fragment) Section(p Part) *io.SectionReader {
-	offset, size := f.Locate(f.ref, p)
+	offset, size := f.locate(f.ref, p)
 	return io.NewSectionReader(f.file, offset, int64(size))
 }
 
@@ -166,7 +166,7 @@ func (f Fragment) Scrub(self quorum.Node) error {
 	top, err := f.verified(Top, f.ref.Root)
 	for i := 0; i < f.ref.Chunks() && err == nil; i++ {
 		piece := Piece{Node: self, Chunk: i, Cover: f.Cover}
-		if piece.Data, err = f.Read(Chunk(i)); err == nil && !piece.Sound() {
+		if piece.Data, err = f.Read(Chunk(i)); err == nil && !piece.sound() {
 			err = errFragment
 		}
 		if err == nil && i%fanOut == 0 {

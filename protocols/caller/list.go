@@ -12,13 +12,8 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// List visits, in byte order, the head of each object that starts with prefix and
-// that the user may read. The port's roster must be current.
-func (c *Caller) List(port Port, prefix string, visit func(history.Record) bool) error {
-	return c.ListAfter(port, prefix, "", visit)
-}
-
-// ListAfter is [Caller.List] for the names that sort after one.
+// ListAfter visits, in byte order, the head of each object that starts with prefix, sorts
+// after that name, and that the user may read. The port's roster must be current.
 func (c *Caller) ListAfter(port Port, prefix, after string, visit func(history.Record) bool) error {
 	l := lister{call: c.call(port, prefix), after: after, visit: visit}
 	user, wall := port.Roster().User(c.Key.Public()), port.Now().Wall

@@ -22,13 +22,13 @@ var builtins = map[string]func(*Trip, *View) error{
 	},
 	policy.AccessControl: func(t *Trip, _ *View) error { return t.Barred },
 	policy.LogHash: func(t *Trip, v *View) error {
-		if hash, present := Block(&v.seen, policy.HashBlock); present {
+		if hash, present := blockOf(&v.seen, policy.HashBlock); present {
 			t.Hashes = append(t.Hashes, hash)
 		}
 		return nil
 	},
 	policy.Decryption: func(t *Trip, v *View) error {
-		sealed, present := Block(&v.seen, policy.EncryptedBlock)
+		sealed, present := blockOf(&v.seen, policy.EncryptedBlock)
 		if !present {
 			return nil // only an override lets such an event get here
 		}
@@ -39,7 +39,7 @@ var builtins = map[string]func(*Trip, *View) error{
 		return errors.Join(v.setBody(body), v.RemoveBlock(policy.EncryptedBlock))
 	},
 	policy.CheckHash: func(t *Trip, v *View) error {
-		if hash, present := Block(&v.seen, policy.HashBlock); present && !hmac.Equal(hash, Hash(t.Key.Salt(t.Seq), v.seen.Body)) {
+		if hash, present := blockOf(&v.seen, policy.HashBlock); present && !hmac.Equal(hash, Hash(t.Key.Salt(t.Seq), v.seen.Body)) {
 			return errors.New("its body is not the one whose hash is on the record")
 		}
 		return nil
@@ -53,7 +53,7 @@ var builtins = map[string]func(*Trip, *View) error{
 // Hashes returns those of a payload's events.
 func Hashes(payload *wire.Payload) (hashes [][]byte) {
 	for _, e := range payload.Events {
-		if hash, present := Block(e, policy.HashBlock); present {
+		if hash, present := blockOf(e, policy.HashBlock); present {
 			hashes = append(hashes, hash)
 		}
 	}

@@ -67,8 +67,8 @@ func (c *Cursor) Bytes() []byte {
 	return wire.Encode(w)
 }
 
-// Clone returns a copy.
-func (c *Cursor) Clone() *Cursor {
+// clone returns a copy.
+func (c *Cursor) clone() *Cursor {
 	clone := *c
 	clone.streams = maps.Clone(c.streams)
 	return &clone

@@ -16,8 +16,8 @@ import (
 const (
 	// MaxBody is the largest body, in bytes.
 	MaxBody = 512 << 10
-	// MaxAttributes bounds the keys and values of one event's attributes together, in bytes.
-	MaxAttributes = 4 << 10
+	// maxAttributes bounds the keys and values of one event's attributes together, in bytes.
+	maxAttributes = 4 << 10
 	// MaxSize bounds an event with all that extensions have added.
 	MaxSize = MaxBody + 64<<10
 )
@@ -40,8 +40,8 @@ func New(body []byte, attributes map[string]string) (*wire.Event, error) {
 		size += len(key) + len(value)
 		e.Attributes = append(e.Attributes, &wire.Attribute{Key: key, Value: value})
 	}
-	if size > MaxAttributes {
-		return nil, fault.New(fault.ErrInvalid, "the attributes have %d bytes, and the limit is %d: move some into the body", size, MaxAttributes)
+	if size > maxAttributes {
+		return nil, fault.New(fault.ErrInvalid, "the attributes have %d bytes, and the limit is %d: move some into the body", size, maxAttributes)
 	}
 	return e, nil
 }
@@ -68,8 +68,8 @@ func Matches(e *wire.Event, where map[string]string) bool {
 	return true
 }
 
-// Block returns the value of one of an event's blocks.
-func Block(e *wire.Event, name string) (value []byte, present bool) {
+// blockOf returns the value of one of an event's blocks.
+func blockOf(e *wire.Event, name string) (value []byte, present bool) {
 	if i := find(e.Blocks, name); i >= 0 {
 		return e.Blocks[i].Value, true
 	}

@@ -61,7 +61,7 @@ type Merge struct {
 }
 
 // NewMerge goes on from a cursor, which it does not change.
-func NewMerge(topic string, from *Cursor) *Merge { return &Merge{topic: topic, cursor: from.Clone()} }
+func NewMerge(topic string, from *Cursor) *Merge { return &Merge{topic: topic, cursor: from.clone()} }
 
 // Floor returns the time from which a listing must start.
 func (m *Merge) Floor() int64 { return m.cursor.Floor }
@@ -122,7 +122,7 @@ func (m *Merge) Skip() {
 // Present returns that subscriber's cursor, once a quorum has listed the recent past.
 func (m *Merge) Present(quorums quorum.System) *Cursor {
 	m.cursor.Raise(quorum.Vouched(quorums, m.closed[:]))
-	return m.cursor.Clone()
+	return m.cursor.clone()
 }
 
 // Take returns the steps that are decided.

@@ -65,7 +65,7 @@ func (v *View) Body() []byte { return bytes.Clone(v.seen.Body) }
 
 // Block returns a block as the extension found it. One that is hidden looks absent.
 func (v *View) Block(name string) (value []byte, present bool) {
-	value, present = Block(&v.seen, name)
+	value, present = blockOf(&v.seen, name)
 	return bytes.Clone(value), present
 }
 

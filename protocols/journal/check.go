@@ -165,7 +165,7 @@ func checkHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
 
 func parseHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
 	head := new(wire.Head)
-	if signed.SizeVT() > MaxHead || head.UnmarshalVT(signed.GetBody()) != nil || head.Format != Format ||
+	if signed.SizeVT() > MaxHead || head.UnmarshalVT(signed.GetBody()) != nil || head.Format != formatVersion ||
 		head.Node >= uint32(len(r.Members())) || len(head.Root) != len(receipt.Hash{}) || head.Count == 0 {
 		return nil, cmp.Or(CheckFormat(signed), errors.New("a journal head is malformed"))
 	}
@@ -176,5 +176,5 @@ func parseHead(r *roster.Roster, signed *wire.Signed) (*wire.Head, error) {
 func CheckFormat(signed *wire.Signed) error {
 	var head wire.Head
 	_ = head.UnmarshalVTUnsafe(signed.GetBody()) // the format comes first, whatever follows it
-	return fault.CheckFormat("a journal", head.Format, Format)
+	return fault.CheckFormat("a journal", head.Format, formatVersion)
 }

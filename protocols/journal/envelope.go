@@ -76,8 +76,8 @@ type Outgoing struct {
 	Unhurried bool
 }
 
-// ExtraFor returns what goes beside the message to one node.
-func (o Outgoing) ExtraFor(n quorum.Node) *wire.Extra {
+// extraFor returns what goes beside the message to one node.
+func (o Outgoing) extraFor(n quorum.Node) *wire.Extra {
 	if extra, ok := o.Own[n]; ok {
 		return extra
 	}
@@ -108,7 +108,7 @@ func (s *Sender) Wrap(batch []Outgoing, yield func(quorum.Node, *wire.ClientFram
 				continue
 			}
 			frame.Envelope.Leaves[i] = &shown[i]
-			if extra := o.ExtraFor(n); extra != nil {
+			if extra := o.extraFor(n); extra != nil {
 				if frame.Extras == nil {
 					frame.Extras = make([]*wire.Extra, len(batch))
 				}

@@ -11,8 +11,8 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// Format is the version of the journal's encoding.
-const Format = 1
+// formatVersion is the version of the journal's encoding.
+const formatVersion = 1
 
 // FullBatch is the bytes of records at which a batch is full. Only a full one may
 // leave the rest of an input to the next.
@@ -50,7 +50,7 @@ func (w *Writer) Seal(records [][]byte, clock uint64, wall int64, epoch roster.E
 	root := tree.Root()
 	w.seq++
 	head := &wire.Head{
-		Format: Format, Node: uint32(w.node), Incarnation: w.incarnation, Seq: w.seq, Prev: w.prev,
+		Format: formatVersion, Node: uint32(w.node), Incarnation: w.incarnation, Seq: w.seq, Prev: w.prev,
 		Root: root[:], Count: uint32(len(records)), Clock: clock, Wall: wall, Epoch: uint64(epoch), More: more,
 	}
 	signed := &wire.Signed{Body: wire.Encode(head)}

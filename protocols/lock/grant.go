@@ -10,7 +10,7 @@ import (
 func (t *Table) requeue(e *entry) {
 	e.queue.insert(e)
 	t.schedule(e.queue)
-	if e.grant == nil && t.Knows(e.ID) {
+	if e.grant == nil && t.knows(e.ID) {
 		t.host.Wait(&e.Party, &wire.Wait{Round: e.request.Round, Stamp: e.stamp, Rival: e.queue.rival(e)})
 	}
 }

@@ -18,12 +18,12 @@ import (
 
 // Limits on a request.
 const (
-	MinLease     = time.Second
+	minLease     = time.Second
 	DefaultLease = 10 * time.Second
 	MaxLease     = time.Minute
-	MaxGroups    = 16
-	// MaxOpen is how many requests one user may have open at a node.
-	MaxOpen = 65536
+	maxGroups    = 16
+	// maxOpen is how many requests one user may have open at a node.
+	maxOpen = 65536
 )
 
 // ReadGroup is the group of readers.
@@ -59,11 +59,11 @@ func (id ID) Granted(r *wire.Reply, fence uint64) *wire.Grant {
 
 // CheckTerms says what is wrong, if anything, with a request's groups and lease.
 func CheckTerms(groups []string, lease time.Duration) error {
-	if lease < MinLease || lease > MaxLease {
-		return fault.New(fault.ErrInvalid, "a lease lasts from %v to %.0fs, not %v", MinLease, MaxLease.Seconds(), lease)
+	if lease < minLease || lease > MaxLease {
+		return fault.New(fault.ErrInvalid, "a lease lasts from %v to %.0fs, not %v", minLease, MaxLease.Seconds(), lease)
 	}
-	if len(groups) > MaxGroups {
-		return fault.New(fault.ErrInvalid, "a request names at most %d groups, not %d", MaxGroups, len(groups))
+	if len(groups) > maxGroups {
+		return fault.New(fault.ErrInvalid, "a request names at most %d groups, not %d", maxGroups, len(groups))
 	}
 	for _, group := range groups {
 		if err := names.CheckWord("group", group); err != nil {

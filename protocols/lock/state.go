@@ -46,7 +46,7 @@ func Resume(host Host, s *wire.State) (*Table, error) {
 	for _, open := range s.Open {
 		party, g := open.GetParty(), open.GetParty().GetGrant()
 		id, ok := ParseID(&wire.RequestID{Session: party.GetSession(), Id: party.GetId()})
-		if !ok || t.Knows(id) || open.Class > uint32(unranked) || open.Request == nil && (g == nil || class(open.Class) != unranked) {
+		if !ok || t.knows(id) || open.Class > uint32(unranked) || open.Request == nil && (g == nil || class(open.Class) != unranked) {
 			return nil, errors.New("no table can be in that state")
 		}
 		e := t.create(Party{ID: id, Op: party.Op, Name: party.Name, Action: party.Action, User: party.User}, open.Stamp)

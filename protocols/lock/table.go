@@ -24,8 +24,8 @@ const never = time.Duration(math.MaxInt64)
 // A grant that outlives its lease by this much does no harm.
 const sweepEvery = 20 * time.Millisecond
 
-// ErrTooMany reports a user over [MaxOpen].
-var ErrTooMany = fmt.Errorf("the user has %d requests open at this node, which is the limit", MaxOpen)
+// errTooMany reports a user over maxOpen.
+var errTooMany = fmt.Errorf("the user has %d requests open at this node, which is the limit", maxOpen)
 
 // Party says whose request this is, and what for.
 type Party struct {
@@ -94,8 +94,8 @@ func (t *Table) Clock() uint64 { return t.clock }
 // Observe moves the counter up to a value that an honest node has reached.
 func (t *Table) Observe(clock uint64) { t.clock = max(t.clock, clock) }
 
-// Knows reports whether the request is open.
-func (t *Table) Knows(id ID) bool { return t.entries[id] != nil }
+// knows reports whether the request is open.
+func (t *Table) knows(id ID) bool { return t.entries[id] != nil }
 
 // Quiet reports whether the node still waits out leases that it may have forgotten.
 func (t *Table) Quiet() bool { return t.quiet != 0 }
@@ -139,8 +139,8 @@ func (t *Table) Request(p Party, r *wire.Request, proof *Proof) error {
 	}
 	e := t.entries[p.ID]
 	switch {
-	case e == nil && t.open[p.User] >= MaxOpen:
-		return ErrTooMany
+	case e == nil && t.open[p.User] >= maxOpen:
+		return errTooMany
 	case e != nil && (e.Name != p.Name || e.Action != p.Action || e.User != p.User):
 		return errors.New("the request's id is in use for something else")
 	case e != nil && e.forced:

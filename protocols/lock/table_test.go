@@ -123,12 +123,12 @@ func TestOpenRequestsAreLimited(t *testing.T) {
 	request := func(user string, id uint64) error {
 		return table.Request(Party{Request: id, Name: "x", User: user}, &wire.Request{LeaseMs: 1000}, nil)
 	}
-	for id := range uint64(MaxOpen) {
+	for id := range uint64(maxOpen) {
 		if err := request("alice", id); err != nil {
 			t.Fatal(id, err)
 		}
 	}
-	if over, renewal, other := request("alice", MaxOpen), request("alice", 0), request("bob", MaxOpen); over == nil || renewal != nil || other != nil {
+	if over, renewal, other := request("alice", maxOpen), request("alice", 0), request("bob", maxOpen); over == nil || renewal != nil || other != nil {
 		t.Errorf("one over: %v; a renewal: %v; another user: %v", over, renewal, other)
 	}
 }

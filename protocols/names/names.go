@@ -16,8 +16,8 @@ import (
 const (
 	// MaxName is the longest name, in bytes after normalisation.
 	MaxName = 1024
-	// MaxWord is the longest name of a user, node or group.
-	MaxWord = 64
+	// maxWord is the longest name of a user, node or group.
+	maxWord = 64
 	// Everything is the scope that covers every name.
 	Everything = "*"
 )
@@ -110,14 +110,14 @@ func CheckWord(what, word string) error {
 	odd := func(r rune) bool {
 		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-@+", r)
 	}
-	if word == "" || len(word) > MaxWord || word[0] == '-' || strings.ContainsFunc(word, odd) {
-		return fault.New(fault.ErrInvalid, "%.80q cannot name a %s: use 1 to %d ASCII letters, digits and . _ - @ +, and no dash first", word, what, MaxWord)
+	if word == "" || len(word) > maxWord || word[0] == '-' || strings.ContainsFunc(word, odd) {
+		return fault.New(fault.ErrInvalid, "%.80q cannot name a %s: use 1 to %d ASCII letters, digits and . _ - @ +, and no dash first", word, what, maxWord)
 	}
 	return nil
 }
 
-// MaxOnceKey is the longest key of a once-only run, in bytes.
-const MaxOnceKey = 256
+// maxOnceKey is the longest key of a once-only run, in bytes.
+const maxOnceKey = 256
 
 // A marker is the object that records a once-only run. Its name starts with a control
 // character, so it is no user's, and it sorts before all of theirs.
@@ -128,8 +128,8 @@ const PastMarkers = markerSign + "\xff"
 
 // Marker returns the name of the marker for a key on a clean name.
 func Marker(name, key string) (string, error) {
-	if key == "" || len(key) > MaxOnceKey || !utf8.ValidString(key) || strings.ContainsFunc(key, unicode.IsControl) {
-		return "", fault.New(fault.ErrInvalid, "the key of a once-only run takes 1 to %d bytes of text, with no control characters", MaxOnceKey)
+	if key == "" || len(key) > maxOnceKey || !utf8.ValidString(key) || strings.ContainsFunc(key, unicode.IsControl) {
+		return "", fault.New(fault.ErrInvalid, "the key of a once-only run takes 1 to %d bytes of text, with no control characters", maxOnceKey)
 	}
 	return markerSign + name + markerSign + key, nil
 }

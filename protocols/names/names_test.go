@@ -163,12 +163,12 @@ func TestFolder(t *testing.T) {
 
 func TestCheckWord(t *testing.T) {
 	r := strings.Repeat
-	for _, word := range []string{"a", "7", "Ann.Lee+ci@example.org", "n_1-b", r("a", MaxWord-1), r("a", MaxWord)} {
+	for _, word := range []string{"a", "7", "Ann.Lee+ci@example.org", "n_1-b", r("a", maxWord-1), r("a", maxWord)} {
 		if err := CheckWord("user", word); err != nil {
 			t.Error(err)
 		}
 	}
-	for _, word := range []string{"", r("a", MaxWord+1), "-a", "a b", "a/b", "a\n", "(stranger)", "\u0430nn", "a\xff"} {
+	for _, word := range []string{"", r("a", maxWord+1), "-a", "a b", "a/b", "a\n", "(stranger)", "\u0430nn", "a\xff"} {
 		if err := CheckWord("user", word); !errors.Is(err, fault.ErrInvalid) {
 			t.Errorf("CheckWord(%+q) = %v", word, err)
 		}

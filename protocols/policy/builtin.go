@@ -13,11 +13,11 @@ const (
 	NotifyDelivery = "notify_delivery"
 )
 
-// The blocks that they use. Every block's name starts with BlockPrefix.
+// The blocks that they use. Every block's name starts with blockPrefix.
 const (
-	BlockPrefix    = "pubsub.ext."
-	HashBlock      = BlockPrefix + "hash"
-	EncryptedBlock = BlockPrefix + "encrypted"
+	blockPrefix    = "pubsub.ext."
+	HashBlock      = blockPrefix + "hash"
+	EncryptedBlock = blockPrefix + "encrypted"
 )
 
 // body stands for an event's body, where a rule names a block.
@@ -55,8 +55,8 @@ var builtins = map[string]builtin{
 	NotifyDelivery: {place: Subscriber, rules: []string{"hide " + body}},
 }
 
-// BuiltIn reports whether an extension of that name comes with Quorate.
-func BuiltIn(name string) bool {
+// isBuiltIn reports whether an extension of that name comes with Quorate.
+func isBuiltIn(name string) bool {
 	_, ok := builtins[name]
 	return ok
 }

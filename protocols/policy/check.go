@@ -77,8 +77,8 @@ func (c *checker) gather(file string) bool {
 		if c.index(m.name) >= 0 {
 			continue
 		}
-		if len(c.extensions) == MaxExtensions {
-			c.problems.add(Error, 0, m.Citation, fmt.Sprintf("a topic runs at most %d extensions", MaxExtensions), "use fewer", m.Citation)
+		if len(c.extensions) == maxExtensions {
+			c.problems.add(Error, 0, m.Citation, fmt.Sprintf("a topic runs at most %d extensions", maxExtensions), "use fewer", m.Citation)
 			return false
 		}
 		if 0 < i && i < len(line) {
@@ -96,8 +96,8 @@ func (c *checker) gather(file string) bool {
 		if r.block == body || slices.Contains(c.blocks, r.block) {
 			continue
 		}
-		if c.blocks = append(c.blocks, r.block); len(c.blocks) > MaxBlocks {
-			c.problems.add(Error, 0, r.Citation, fmt.Sprintf("a topic has at most %d blocks", MaxBlocks), "use fewer", r.Citation)
+		if c.blocks = append(c.blocks, r.block); len(c.blocks) > maxBlocks {
+			c.problems.add(Error, 0, r.Citation, fmt.Sprintf("a topic has at most %d blocks", maxBlocks), "use fewer", r.Citation)
 			return false
 		}
 	}
@@ -133,7 +133,7 @@ func (e *extension) step() Step {
 // advise says what a policy leaves out or relies on.
 func (c *checker) advise(plan *Plan) {
 	for _, e := range c.extensions {
-		if !BuiltIn(e.name) {
+		if !isBuiltIn(e.name) {
 			c.problems.add(Note, 0, e.Citation, e.name+" is not built in, so events fail at the "+e.place.String()+" without its code",
 				"check the spelling, or register it through the Go API", e.Citation)
 		}

@@ -110,7 +110,7 @@ func (c *checker) traceBody() {
 	for i, e := range c.extensions {
 		g := e.grants[body]
 		switch {
-		case BuiltIn(e.name) || g.Write == NoWrite || e.place == Nodes:
+		case isBuiltIn(e.name) || g.Write == NoWrite || e.place == Nodes:
 		case encrypting >= 0 && e.place == Publisher && !has(c.extensions[encrypting].after, i):
 			c.problems.add(Warning, 2, e.Citation, fmt.Sprintf("%s may run after %s, where it finds no body and subscribers see none of its changes", e.name, Encryption),
 				fmt.Sprintf("run it earlier, as in `order %s -> %s`", e.name, Encryption), g.writing, Citation{File: "built-in " + Encryption, Text: "it empties the body"})

@@ -11,8 +11,8 @@ import (
 // The limits of one policy.
 const (
 	MaxText       = 32 << 10
-	MaxExtensions = 32
-	MaxBlocks     = 64
+	maxExtensions = 32
+	maxBlocks     = 64
 )
 
 type verb uint8
@@ -153,8 +153,8 @@ func (p *parser) order(list string) {
 		p.fail("an order belongs to the whole policy", "move this line below </Extension>")
 		return
 	}
-	if strings.Count(list, ",") >= MaxExtensions {
-		p.fail(fmt.Sprintf("this order names more than the limit of %d extensions", MaxExtensions), "use fewer")
+	if strings.Count(list, ",") >= maxExtensions {
+		p.fail(fmt.Sprintf("this order names more than the limit of %d extensions", maxExtensions), "use fewer")
 		return
 	}
 	var before []string
@@ -188,7 +188,7 @@ func (p *parser) place(name string) {
 func (p *parser) rule(text string, override bool) {
 	keyword, block, _ := strings.Cut(text, " ")
 	v, known := verbs[keyword]
-	label, prefixed := strings.CutPrefix(block, BlockPrefix)
+	label, prefixed := strings.CutPrefix(block, blockPrefix)
 	switch {
 	case !known:
 		p.fail(fmt.Sprintf("%.80q is not a keyword", keyword), "start the line with hide, show, require, deny, nowrite, provide, write, modify, override, order or at")

@@ -32,7 +32,7 @@ func (c *checker) resolve(e *extension) {
 			g.Write, g.writing = Writing(least.verb-nowrite), least.Citation
 		}
 		e.grants[block] = g
-		if BuiltIn(e.name) {
+		if isBuiltIn(e.name) {
 			c.suffices(e, block, g)
 		}
 	}

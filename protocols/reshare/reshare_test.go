@@ -59,9 +59,9 @@ func (r *rig) deal(n quorum.Node, tamper func(*wire.Dealing)) *wire.Signed {
 
 // finish runs the resharing, in which the first old member may lie, and returns its lies.
 func (r *rig) finish(tamper func(*wire.Dealing)) (lies []*Lie) {
-	transcript := NewTranscript(r.Roster, r.offers)
+	transcript := newTranscript(r.Roster, r.offers)
 	for n := range r.Roster.Quorums().Old.Nodes() {
-		if lie := transcript.Add(n, r.deal(n, tamper)); lie != nil {
+		if lie := transcript.add(n, r.deal(n, tamper)); lie != nil {
 			lies = append(lies, lie)
 		}
 		tamper = nil
@@ -69,13 +69,13 @@ func (r *rig) finish(tamper func(*wire.Dealing)) (lies []*Lie) {
 	for {
 		shares, answers := map[quorum.Node]*threshold.KeyShare{}, map[quorum.Node]*wire.StepAnswer{}
 		for n, heir := range r.heirs {
-			in, err := heir.Accept(r.Roster, transcript.Dealings())
+			in, err := heir.Accept(r.Roster, transcript.toPut())
 			check(r.t, err)
 			if shares[n], answers[n] = in.Share, (&wire.StepAnswer{Complaints: in.Complaints}); in.Share != nil {
 				answers[n].Consent = r.Roster.Consent(r.Nodes[n], in.Sharing)
 			}
 		}
-		handover, found, err := transcript.Hear(answers)
+		handover, found, err := transcript.hear(answers)
 		if check(r.t, err); len(found) == 0 {
 			r.Change(&wire.Change{Kind: &wire.Change_Handover{Handover: handover}})
 			r.shares = shares
@@ -145,14 +145,14 @@ func TestALyingDealerIsNamedAndLeftOut(t *testing.T) {
 func TestAFalseComplaintNamesNoDealer(t *testing.T) {
 	r := newRig(t, 4)
 	r.begin("n1", "n2", "n3", "n4")
-	transcript := NewTranscript(r.Roster, r.offers)
+	transcript := newTranscript(r.Roster, r.offers)
 	for n := range quorum.Node(4) {
-		if lie := transcript.Add(n, r.deal(n, nil)); lie != nil {
+		if lie := transcript.add(n, r.deal(n, nil)); lie != nil {
 			t.Fatal(lie)
 		}
 	}
 	for _, key := range [][]byte{r.heirs[3].inboxes[0].Reveal(), r.heirs[3].inboxes[1].Reveal(), nil} {
-		_, lies, err := transcript.Hear(map[quorum.Node]*wire.StepAnswer{3: {Complaints: []*wire.Complaint{{Dealer: 0, PrivateKey: key}}}})
+		_, lies, err := transcript.hear(map[quorum.Node]*wire.StepAnswer{3: {Complaints: []*wire.Complaint{{Dealer: 0, PrivateKey: key}}}})
 		if len(lies) > 0 || err == nil || !strings.Contains(err.Error(), "n4 neither consents") {
 			t.Errorf("the lies are %v, and the error %v", lies, err)
 		}

@@ -12,17 +12,17 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// Transcript is the part of whoever carries the messages. It sorts out bad dealers, and
+// transcript is the part of whoever carries the messages. It sorts out bad dealers, and
 // gathers the consents.
-type Transcript struct {
+type transcript struct {
 	roster   *roster.Roster
 	offers   []*wire.Signed
 	dealings []dealing // not known to be bad; the first q are put to the heirs
 }
 
-// NewTranscript starts from every new member's offer, in order.
-func NewTranscript(r *roster.Roster, offers []*wire.Signed) *Transcript {
-	return &Transcript{roster: r, offers: offers}
+// newTranscript starts from every new member's offer, in order.
+func newTranscript(r *roster.Roster, offers []*wire.Signed) *transcript {
+	return &transcript{roster: r, offers: offers}
 }
 
 // Lie is a dealing that its dealer should not have sent.
@@ -33,12 +33,12 @@ type Lie struct {
 
 func (l *Lie) Error() string { return l.text }
 
-func (t *Transcript) lie(dealer quorum.Node, format string, args ...any) *Lie {
+func (t *transcript) lie(dealer quorum.Node, format string, args ...any) *Lie {
 	return &Lie{dealer, "node " + t.roster.Members()[dealer].Name + " " + fmt.Sprintf(format, args...)}
 }
 
-// Add takes an old member's one answer to the offers, unless that is a lie.
-func (t *Transcript) Add(dealer quorum.Node, signed *wire.Signed) *Lie {
+// add takes an old member's one answer to the offers, unless that is a lie.
+func (t *transcript) add(dealer quorum.Node, signed *wire.Signed) *Lie {
 	d, err := openDealing(t.roster, quorum.Only(dealer), signed)
 	if err != nil {
 		return t.lie(dealer, "sent a bad dealing: %v", err)
@@ -51,24 +51,24 @@ func (t *Transcript) Add(dealer quorum.Node, signed *wire.Signed) *Lie {
 	return nil
 }
 
-func (t *Transcript) chosen() []dealing {
+func (t *transcript) chosen() []dealing {
 	if q := t.roster.Key().Threshold(); len(t.dealings) >= q {
 		return t.dealings[:q]
 	}
 	return nil
 }
 
-// Dealings returns those to put to every new member, or nil if there are too few.
-func (t *Transcript) Dealings() (signed []*wire.Signed) {
+// toPut returns those to put to every new member, or nil if there are too few.
+func (t *transcript) toPut() (signed []*wire.Signed) {
 	for _, d := range t.chosen() {
 		signed = append(signed, d.signed)
 	}
 	return signed
 }
 
-// Hear takes every new member's answer to [Transcript.Dealings]. With neither lies nor an
+// hear takes every new member's answer to toPut. With neither lies nor an
 // error, it returns the change that ends the resharing. After lies, put the dealings again.
-func (t *Transcript) Hear(answers map[quorum.Node]*wire.StepAnswer) (_ *wire.Handover, lies []*Lie, err error) {
+func (t *transcript) hear(answers map[quorum.Node]*wire.StepAnswer) (_ *wire.Handover, lies []*Lie, err error) {
 	r, chosen := t.roster, slices.Clone(t.chosen())
 	for n := range r.Quorums().New.Nodes() {
 		for _, d := range chosen {

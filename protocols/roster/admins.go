@@ -10,8 +10,8 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// MaxProposals is how many of one admin's proposals may wait for approval.
-const MaxProposals = 256
+// maxProposals is how many of one admin's proposals may wait for approval.
+const maxProposals = 256
 
 // Proposal is a change that waits for more admins.
 type Proposal struct {
@@ -176,7 +176,7 @@ func (d *draft) propose(p Proposal) error {
 	switch {
 	case p.Change == nil || !d.NeedsApproval(p.Change):
 		return fault.New(fault.ErrInvalid, "that change needs no approval")
-	case waiting >= MaxProposals:
+	case waiting >= maxProposals:
 		return fault.New(fault.ErrInvalid, "%d of this admin's proposals wait for approval, which is the limit; see `quorate approve`", waiting)
 	}
 	// Nobody is asked to approve what cannot be done.

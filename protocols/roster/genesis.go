@@ -12,12 +12,12 @@ import (
 	"github.com/quorate/quorate/protocols/wire"
 )
 
-// Format is the version of the roster's rules and encoding.
-const Format = 1
+// formatVersion is the version of the roster's rules and encoding.
+const formatVersion = 1
 
 // SignGenesis makes the first change of a new swarm.
 func SignGenesis(scheme receipt.Scheme, admin receipt.Key, g *wire.Genesis, wall int64) *wire.SignedChange {
-	g.Format = Format
+	g.Format = formatVersion
 	body := wire.Encode(&wire.Change{Time: wall, Kind: &wire.Change_Genesis{Genesis: g}})
 	return approve(receipt.Notary{Scheme: scheme, Swarm: receipt.Digest(changePurpose, body)}, admin, body)
 }
@@ -30,8 +30,8 @@ func Found(scheme receipt.Scheme, genesis *wire.SignedChange) (*Roster, error) {
 		return nil, fault.New(fault.ErrCorrupt, "the roster does not start with a genesis")
 	}
 	g := change.GetGenesis()
-	if g.Format != Format {
-		return nil, cmp.Or(fault.CheckFormat("the roster", g.Format, Format), fault.New(fault.ErrCorrupt, "the roster has no format"))
+	if g.Format != formatVersion {
+		return nil, cmp.Or(fault.CheckFormat("the roster", g.Format, formatVersion), fault.New(fault.ErrCorrupt, "the roster has no format"))
 	}
 	id := HashOf(genesis)
 	r := &Roster{

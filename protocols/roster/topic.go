@@ -14,8 +14,8 @@ import (
 
 // The least that a topic retains.
 const (
-	MinRetention   = time.Second
-	MinRetainBytes = 1 << 20
+	minRetention   = time.Second
+	minRetainBytes = 1 << 20
 )
 
 // Topic is a name under which events are published. It never changes.
@@ -79,8 +79,8 @@ func (d *draft) addTopic(w *wire.Topic) error {
 		return fault.New(fault.ErrInvalid, "%q cannot name a topic", t.Name)
 	case d.topics[t.Name] != nil:
 		return fault.New(fault.ErrConflict, "the topic %q exists already; see `quorate topic ls`", t.Name)
-	case w.RetainUs < MinRetention.Microseconds() || t.RetainBytes < MinRetainBytes:
-		return fault.New(fault.ErrInvalid, "a topic retains events for at least %v, and at least %d MiB of them", MinRetention, MinRetainBytes>>20)
+	case w.RetainUs < minRetention.Microseconds() || t.RetainBytes < minRetainBytes:
+		return fault.New(fault.ErrInvalid, "a topic retains events for at least %v, and at least %d MiB of them", minRetention, minRetainBytes>>20)
 	}
 	return d.plan(t)
 }

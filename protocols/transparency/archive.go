@@ -59,7 +59,7 @@ type Archive struct {
 	// First is the first entry, and End the one after the last.
 	First, End int64
 
-	edge Edge
+	edge rightEdge
 	path Path
 }
 
@@ -74,7 +74,7 @@ func OpenArchive(h *wire.ArchiveHeader) (*Archive, error) {
 		return nil, corrupt("the archive's header is malformed")
 	}
 	slices.Reverse(roots)
-	return &Archive{Roster: r, Checkpoint: c, First: h.First, End: h.End, edge: Edge{h.First, roots}, path: h.Path}, nil
+	return &Archive{Roster: r, Checkpoint: c, First: h.First, End: h.End, edge: rightEdge{h.First, roots}, path: h.Path}, nil
 }
 
 // Add takes the next entry. It is hashed as it is, so a stub does not pass for it.

@@ -11,7 +11,7 @@ import (
 // constant memory.
 type Rehash struct {
 	trees    []tlog.Tree
-	edge     Edge
+	edge     rightEdge
 	matched  int64 // the size up to which the copy is known to be sound
 	lastStub int64 // zero if there was none, since entry 0 is empty
 }

@@ -60,15 +60,15 @@ func Stub(e *wire.Entry, leaf tlog.Hash) []byte {
 	return wire.Encode(&wire.Entry{Format: e.Format, Position: e.Position, Archived: leaf[:]})
 }
 
-// Edge is the right edge of a tree, which is all that it takes to append to it. The
+// rightEdge is the right edge of a tree, which is all that it takes to append to it. The
 // zero value is the empty tree.
-type Edge struct {
+type rightEdge struct {
 	size  int64
 	roots []tlog.Hash // of the complete subtrees, largest first
 }
 
 // Append adds a leaf.
-func (e *Edge) Append(leaf tlog.Hash) {
+func (e *rightEdge) Append(leaf tlog.Hash) {
 	for range bits.TrailingZeros64(^uint64(e.size)) {
 		last := len(e.roots) - 1
 		leaf, e.roots = tlog.NodeHash(e.roots[last], leaf), e.roots[:last]
@@ -77,7 +77,7 @@ func (e *Edge) Append(leaf tlog.Hash) {
 }
 
 // Tree returns the size and the root.
-func (e *Edge) Tree() tlog.Tree {
+func (e *rightEdge) Tree() tlog.Tree {
 	tree := tlog.Tree{N: e.size}
 	for i, root := range slices.Backward(e.roots) {
 		if i < len(e.roots)-1 {

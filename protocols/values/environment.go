@@ -9,8 +9,8 @@ import (
 	"github.com/quorate/quorate/protocols/fault"
 )
 
-// MaxVariable is the most bytes that Linux takes in one VAR=value.
-const MaxVariable = 128<<10 - 1
+// maxVariable is the most bytes that Linux takes in one VAR=value.
+const maxVariable = 128<<10 - 1
 
 var (
 	variable   = regexp.MustCompile(`\A[A-Za-z_][A-Za-z0-9_]*\z`)
@@ -46,7 +46,7 @@ func (s Set) Environment(base []string) ([]string, error) {
 		entry := name + "=" + s[name]
 		if strings.Contains(entry, "\x00") {
 			return nil, bad("the value for $%s has a zero byte, which no variable can hold; pass it in a file, with `quorate get -o`", name)
-		} else if len(entry) > MaxVariable {
+		} else if len(entry) > maxVariable {
 			return nil, fault.New(fault.ErrInvalid, "the value for $%s is over a variable's limit of 128 KiB; pass it in a file, with `quorate get -o`", name)
 		}
 		environment = append(environment, entry)

@@ -40,7 +40,6 @@ storage "raft" {
 type vaultSession struct {
 	transport *http.Transport
 	token     string
-	callers   int
 	value     string
 }
 
@@ -52,7 +51,7 @@ func (c *cluster) vaultSession(callers int) (*vaultSession, error) {
 	config.Certificates = nil // the token authenticates
 	return &vaultSession{
 		transport: &http.Transport{TLSClientConfig: config, MaxIdleConnsPerHost: callers, DisableCompression: true},
-		token:     c.token, callers: callers, value: strings.Repeat("v", *size),
+		token:     c.token, value: strings.Repeat("v", *size),
 	}, nil
 }
 

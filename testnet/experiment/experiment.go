@@ -65,7 +65,7 @@ func detect(s Scenario, scheme Scheme, seeds int) (d Detection, err error) {
 
 func detectAll(s Scenario, seeds int) (by map[Scheme]Detection, err error) {
 	by = map[Scheme]Detection{}
-	for _, scheme := range Schemes {
+	for _, scheme := range schemes {
 		if by[scheme], err = detect(s, scheme, seeds); err != nil {
 			return nil, err
 		}

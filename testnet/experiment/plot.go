@@ -36,7 +36,7 @@ func Figures(rows []Row, seeds int) (map[string][]byte, error) {
 		}
 	}
 	overhead := panel{title: "NCAM, 20% liars, P=0.2", x: byRecords, y: "traffic", top: 4000}
-	for _, scheme := range Schemes {
+	for _, scheme := range schemes {
 		var curve []point
 		next := newWorld(rows[0].Scenario, 0).start(scheme)
 		for line := 1; line <= 1000; line++ {
@@ -57,7 +57,7 @@ func Figures(rows []Row, seeds int) (map[string][]byte, error) {
 
 type point struct{ x, y float64 }
 
-// panel is one chart, with a curve for each of [Schemes].
+// panel is one chart, with a curve for each of schemes.
 type panel struct {
 	title, x, y string
 	right, top  float64
@@ -69,7 +69,7 @@ func newPanel(title, axis string, x func(Cost) float64, by map[Scheme]Detection)
 	const samples = 40
 	p := panel{title: title, x: axis, y: "% detected", top: 100}
 	var spent [][]float64
-	for _, scheme := range Schemes {
+	for _, scheme := range schemes {
 		var costs []float64
 		for _, c := range by[scheme].Found {
 			costs = append(costs, x(c))
@@ -79,7 +79,7 @@ func newPanel(title, axis string, x func(Cost) float64, by map[Scheme]Detection)
 		}
 		spent = append(spent, costs)
 	}
-	for i, scheme := range Schemes {
+	for i, scheme := range schemes {
 		var curve []point
 		for sample := range samples + 1 {
 			at := p.right * math.Pow(float64(sample)/samples, 2) // the curves bend early
@@ -101,7 +101,7 @@ func draw(panels []panel, columns int) []byte {
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="11">`+"\n",
 		max(columns*width, 400), legend+(len(panels)+columns-1)/columns*height)
 	svg.WriteString(`<rect width="100%" height="100%" fill="white"/>` + "\n")
-	for i, scheme := range Schemes {
+	for i, scheme := range schemes {
 		fmt.Fprintf(&svg, `<path d="M%d 15h24" stroke-width="2" %s/>`, 20+i*125, strokes[i])
 		text(48+i*125, 19, "start", string(scheme))
 	}

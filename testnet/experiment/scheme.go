@@ -21,8 +21,8 @@ const (
 	Voting Scheme = "full-time voting"
 )
 
-// Schemes lists them.
-var Schemes = []Scheme{Quorate, Plain, Voting}
+// schemes lists them.
+var schemes = []Scheme{Quorate, Plain, Voting}
 
 // Cost is what a scheme has spent.
 type Cost struct {

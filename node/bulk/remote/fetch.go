@@ -44,7 +44,7 @@ func (r *Reader) fetch(part bulk.Part, hash receipt.Hash) ([]byte, error) {
 			if content != nil {
 				return content, nil
 			}
-			first, silent = cmp.Or(first, failed), silent|failed.Nodes&^failed.Lacking
+			first, silent = cmp.Or(first, failed), silent|failed.Nodes&^failed.lacking
 		}
 		if !r.nodes.regrouped(r.ctx, current) {
 			return nil, cmp.Or(context.Cause(r.ctx), r.nodes.denial(first, roster.Read, r.ref), r.unreadable(current, first, silent))
@@ -53,7 +53,7 @@ func (r *Reader) fetch(part bulk.Part, hash receipt.Hash) ([]byte, error) {
 }
 
 func (r *Reader) unreadable(current *roster.Roster, failed *Failures, silent quorum.Set) error {
-	why, old := failed.Explain(current), current.Quorums().Old
+	why, old := failed.explain(current), current.Quorums().Old
 	if !old.HasQuorum(^silent) {
 		return fault.New(fault.ErrNoQuorum, "no quorum: too few nodes can give the content of %q (%s); see `quorate status`", r.ref.Name, why)
 	}
@@ -61,7 +61,7 @@ func (r *Reader) unreadable(current *roster.Roster, failed *Failures, silent quo
 		return fault.New(fault.ErrCorrupt, "the bucket does not have the content of %q that its author signed (%s); bring its objects back, or restore a backup", r.ref.Name, why)
 	}
 	var lost error
-	if silent&old&^r.nodes.writtenOff(current) == 0 || old.HasQuorum(failed.Lacking) {
+	if silent&old&^r.nodes.writtenOff(current) == 0 || old.HasQuorum(failed.lacking) {
 		lost = ErrLost
 	}
 	text := "the nodes' fragments of " + strconv.Quote(r.ref.Name) + " do not make up what its author signed (" + cmp.Or(why, "they are damaged") + "); bring back any node that is down, or restore a backup"
@@ -136,7 +136,7 @@ func (r *Reader) gather(current *roster.Roster, part bulk.Part, hash receipt.Has
 	if content != nil {
 		r.nodes.pace.Store((3*r.nodes.pace.Load() + int64(time.Since(began))) / 4)
 		r.shunned.Or(uint64(failed.Nodes | wrong))
-		r.report(current, failed.Lacking|wrong, wrong)
+		r.report(current, failed.lacking|wrong, wrong)
 	}
 	return content, failed
 }

@@ -159,8 +159,8 @@ func (ns *Nodes) Poll(ctx context.Context, to quorum.Set, request *wire.BulkRequ
 
 // Failures is why nodes were of no use.
 type Failures struct {
-	// Nodes is all of them. Lacking said that they do not have the bulk, or gave wrong bytes.
-	Nodes, Lacking quorum.Set
+	// Nodes is all of them. Those in lacking said that they do not have the bulk, or gave wrong bytes.
+	Nodes, lacking quorum.Set
 
 	denied, invalid quorum.Set
 	reasons         [quorum.MaxNodes]error
@@ -177,12 +177,12 @@ func (f *Failures) note(n quorum.Node, err error) {
 	case wire.BulkAnswer_INVALID:
 		f.invalid |= quorum.Only(n)
 	case wire.BulkAnswer_LACKING:
-		f.Lacking |= quorum.Only(n)
+		f.lacking |= quorum.Only(n)
 	}
 }
 
-// Explain lists the nodes and their reasons.
-func (f *Failures) Explain(r *roster.Roster) string {
+// explain lists the nodes and their reasons.
+func (f *Failures) explain(r *roster.Roster) string {
 	var list []string
 	for n := range f.Nodes.Nodes() {
 		list = append(list, fmt.Sprintf("%s: %.300q", r.Members()[n].Name, f.reasons[n]))

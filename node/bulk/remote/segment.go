@@ -109,7 +109,7 @@ func (ns *Nodes) GiveKey(ctx context.Context, key *wire.BucketKey) error {
 	failed := ns.Poll(ctx, r.Quorums().All(), &wire.BulkRequest{Kind: &wire.BulkRequest_Key{Key: key}}, func(quorum.Node, *wire.BulkAnswer) bool { return false })
 	if !r.Quorums().Blocks(failed.Nodes) {
 		if failed.Nodes != 0 {
-			ns.Warn("these nodes did not take the key, and will ask the others for it: %s", failed.Explain(r))
+			ns.Warn("these nodes did not take the key, and will ask the others for it: %s", failed.explain(r))
 		}
 		return nil
 	}
@@ -118,5 +118,5 @@ func (ns *Nodes) GiveKey(ctx context.Context, key *wire.BucketKey) error {
 		kind = fault.ErrInvalid
 	}
 	return cmp.Or(context.Cause(ctx), fault.New(kind,
-		"too few nodes can use the bucket (%s); check the URL, that the bucket exists, and that the key may put, get, list and delete there", failed.Explain(r)))
+		"too few nodes can use the bucket (%s); check the URL, that the bucket exists, and that the key may put, get, list and delete there", failed.explain(r)))
 }

@@ -229,7 +229,7 @@ func (ns *Nodes) unstored(ctx context.Context, ref bulk.Ref, failed *Failures) e
 		return fault.New(fault.ErrInvalid, "%q was not written, being %.400s", ref.Name, failed.reasons[bits.TrailingZeros64(uint64(failed.invalid))])
 	}
 	return cmp.Or(context.Cause(ctx), ns.denial(failed, roster.Write, ref), fault.New(fault.ErrNoQuorum,
-		"no quorum: too few nodes took the content of %q (%s); nothing was written, so see `quorate status` and repeat it", ref.Name, failed.Explain(ns.Roster())))
+		"no quorum: too few nodes took the content of %q (%s); nothing was written, so see `quorate status` and repeat it", ref.Name, failed.explain(ns.Roster())))
 }
 
 // receiptMargin is the life that a receipt must have left. It is more than the write asks
@@ -253,7 +253,7 @@ func (ns *Nodes) Receipts(ctx context.Context, ref bulk.Ref) ([]*wire.Signed, er
 		case enough:
 			return receipts, nil
 		case ns.regrouped(ctx, r):
-		case ctx.Err() == nil && (failed.Nodes == 0 || failed.Nodes == failed.Lacking && ref.Bucket == 0):
+		case ctx.Err() == nil && (failed.Nodes == 0 || failed.Nodes == failed.lacking && ref.Bucket == 0):
 			return nil, fault.New(fault.ErrNoQuorum, "too few of the present members have the content of %q: they changed during the upload, or it was given up; nothing was written, so repeat it", ref.Name)
 		default:
 			return nil, ns.unstored(ctx, ref, failed)

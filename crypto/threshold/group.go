@@ -38,7 +38,8 @@ const (
 	purposeShareProof   purpose = "quorate/threshold/v1 share proof"
 )
 
-// A base is a point that is multiplied often. Its table of multiples is made on first use.
+// A base is a point to be multiplied. One from newBase is multiplied often, and makes a table
+// of multiples on first use. A single product costs less than that table.
 type base struct {
 	*point
 	table func() *curve.RistrettoBasepointTable
@@ -49,7 +50,12 @@ func newBase(p *point) base {
 }
 
 // times takes time independent of s.
-func (b base) times(s *scalar) *point { return newPoint().MulBasepoint(b.table(), s) }
+func (b base) times(s *scalar) *point {
+	if b.table == nil {
+		return newPoint().Mul(b.point, s)
+	}
+	return newPoint().MulBasepoint(b.table(), s)
+}
 
 // baseMult multiplies the group's generator, in time independent of s.
 func baseMult(s *scalar) *point { return newPoint().MulBasepoint(curve.RISTRETTO_BASEPOINT_TABLE, s) }

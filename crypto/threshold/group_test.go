@@ -25,6 +25,7 @@ func FuzzGroupAgreesWithAnotherLibrary(f *testing.F) {
 			"inverting":     {encodeScalar(newScalar().Invert(s)), ristretto255.NewScalar().Invert(theirS).Bytes()},
 			"multiplying":   {encodePoint(newPoint().Mul(hashed, s)), product.Bytes()},
 			"a table":       {encodePoint(newBase(hashed).times(s)), product.Bytes()},
+			"no table":      {encodePoint(base{point: hashed}.times(s)), product.Bytes()},
 			"the generator": {encodePoint(baseMult(s)), generated.Bytes()},
 		} {
 			if !bytes.Equal(pair[0], pair[1]) {

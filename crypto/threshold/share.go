@@ -73,7 +73,7 @@ func shareClaim(c *Capsule, i Index, public, ephemeral, value *point) equalLogs 
 	return equalLogs{
 		purpose:   purposeShareProof,
 		statement: [][]byte{c.encoded, {byte(i)}, encodePoint(public), encodePoint(value)},
-		base:      newBase(ephemeral),
+		base:      base{point: ephemeral},
 		a:         public,
 		b:         value,
 	}

@@ -10,9 +10,12 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 )
 
-// split returns the header of a body, and what follows that. No other line starts with dashes.
+// lastLine starts the line that ends an age header, and no other.
+const lastLine = "---"
+
+// split returns the header of a body, and what follows that.
 func split(body []byte) (header, rest []byte) {
-	_, rest, _ = bytes.Cut(body, []byte("\n---"))
+	_, rest, _ = bytes.Cut(body, []byte("\n"+lastLine))
 	_, rest, _ = bytes.Cut(rest, []byte("\n"))
 	return body[:len(body)-len(rest)], rest
 }

@@ -32,7 +32,7 @@ func Stream(key *threshold.PublicKey, label []byte, plaintext io.Reader) (head [
 		return nil, nil, nil, fmt.Errorf("seal body: %w", err)
 	}
 	rest := bufio.NewReader(file)
-	for line := []byte(nil); err == nil && !bytes.HasPrefix(line, []byte("---")); head = append(head, line...) {
+	for line := []byte(nil); err == nil && !bytes.HasPrefix(line, []byte(lastLine)); head = append(head, line...) {
 		line, err = rest.ReadBytes('\n')
 	}
 	nonce := make([]byte, nonceSize)

@@ -48,12 +48,9 @@ func (c *Client) Backup(ctx context.Context, path string, options BackupOptions)
 	ctx, stop := within(ctx, c.closing)
 	defer stop()
 	began := clock.Now().Wall
-	if err := c.refresh(ctx); err != nil {
+	r, err := c.asAdmin(ctx, "make a backup")
+	if err != nil {
 		return info, err
-	}
-	r := c.roster.Load()
-	if !r.IsAdmin(c.caller.Key.Public()) {
-		return info, fault.New(ErrDenied, "denied: only an admin can make a backup; run this with an admin's home")
 	}
 	err = home.CreateFileWith(path, func(f *os.File) error {
 		w, err := backup.NewWriter(f, r)

@@ -57,12 +57,9 @@ func (c *Client) AddFunction(ctx context.Context, name string, d Definition) err
 	if f.Name, err = names.Clean(name); err != nil {
 		return err
 	}
-	if err := c.refresh(ctx); err != nil {
+	r, err := c.asAdmin(ctx, "add a function")
+	if err != nil {
 		return err
-	}
-	r := c.roster.Load()
-	if !r.IsAdmin(c.caller.Key.Public()) {
-		return fault.New(ErrDenied, "denied: only an admin can add a function; run this with an admin's home")
 	}
 	if f.Providers, err = providersNamed(r, d.Providers); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/quorate/quorate/node/bulk/remote"
 	"github.com/quorate/quorate/protocols/bulk"
@@ -22,7 +23,7 @@ func (c *Client) PutFrom(ctx context.Context, name string, r io.Reader, options 
 	if err != nil {
 		return 0, err
 	}
-	return c.Put(ctx, name, nil, append(options[:len(options):len(options)], Uploaded(content))...)
+	return c.Put(ctx, name, nil, append(slices.Clip(options), Uploaded(content))...)
 }
 
 // PutFrom is [Client.PutFrom] under the hold, which must be exclusive.
@@ -31,7 +32,7 @@ func (h *Hold) PutFrom(ctx context.Context, r io.Reader, options ...WriteOption)
 	if err != nil {
 		return 0, err
 	}
-	return h.Put(ctx, nil, append(options[:len(options):len(options)], Uploaded(content))...)
+	return h.Put(ctx, nil, append(slices.Clip(options), Uploaded(content))...)
 }
 
 func (h *Hold) upload(ctx context.Context, r io.Reader) (Content, error) {

@@ -41,7 +41,7 @@ func lockRequest(r caller.Request) LockRequest {
 // Locks yields the holders and waiters of the names that start with prefix and on
 // which the user has a right. An error is the last thing that it yields.
 func (c *Client) Locks(ctx context.Context, prefix string) iter.Seq2[LockRequest, error] {
-	return listed(ctx, c, prefix, lockRequest, c.caller.Locks)
+	return c.listed(ctx, prefix, lockRequest, c.caller.Locks)
 }
 
 // ForceUnlock ends the holds on a name, and returns them. It takes the write right,
@@ -49,7 +49,7 @@ func (c *Client) Locks(ctx context.Context, prefix string) iter.Seq2[LockRequest
 // or its lease does. A durable one ends at once, even if its holder is still at work:
 // only its fence then protects the data.
 func (c *Client) ForceUnlock(ctx context.Context, name string) ([]LockRequest, error) {
-	ended, err := run(ctx, c, name, func(p *port, name string) ([]caller.Request, error) { return c.caller.Unlock(p, name) })
+	ended, err := c.run(ctx, name, 0, func(p *port, name string) ([]caller.Request, error) { return c.caller.Unlock(p, name) })
 	if err != nil {
 		return nil, err
 	}

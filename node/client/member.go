@@ -135,12 +135,9 @@ func checkSize(r *roster.Roster, target []*wire.Member) error {
 // It takes every new member, and a quorum of the old. After an error, the same call goes
 // on from where it was, another changes the target, and [Client.CancelMemberChange] goes back.
 func (c *Client) ChangeMembers(ctx context.Context, change MemberChange) error {
-	if err := c.refresh(ctx); err != nil {
+	r, err := c.asAdmin(ctx, "change the members")
+	if err != nil {
 		return err
-	}
-	r := c.roster.Load()
-	if !r.IsAdmin(c.caller.Key.Public()) {
-		return fault.New(ErrDenied, "denied: only an admin can change the members; run this with an admin's home")
 	}
 	target, err := change.target(r)
 	if err != nil {

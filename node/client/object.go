@@ -123,12 +123,8 @@ func change(c caller.Change, options []WriteOption) caller.Change {
 	return c
 }
 
-// run carries out an operation on a name.
-func run[T any](ctx context.Context, c *Client, name string, operation func(p *port, name string) (T, error)) (T, error) {
-	return runSending(ctx, c, name, 0, operation)
-}
-
-func runSending[T any](ctx context.Context, c *Client, name string, bytes int, operation func(p *port, name string) (T, error)) (result T, err error) {
+// run carries out an operation on a name, which sends that many bytes of data.
+func (c *Client) run[T any](ctx context.Context, name string, bytes int, operation func(p *port, name string) (T, error)) (result T, err error) {
 	if name, err = names.Clean(name); err != nil {
 		return result, err
 	}
@@ -149,7 +145,7 @@ func (c *Client) Get(ctx context.Context, name string, options ...ReadOption) (O
 	if err != nil {
 		return Object{}, err
 	}
-	o, err := run(ctx, c, name, func(p *port, name string) (caller.Object, error) { return c.on(name).Read(p, name, which) })
+	o, err := c.run(ctx, name, 0, func(p *port, name string) (caller.Object, error) { return c.on(name).Read(p, name, which) })
 	return c.object(ctx, which, o, err)
 }
 
@@ -168,13 +164,13 @@ func (c *Client) Remove(ctx context.Context, name string, options ...WriteOption
 
 func (c *Client) write(ctx context.Context, name string, change caller.Change) (uint64, error) {
 	return c.propose(ctx, change, func(r io.Reader) (Content, error) { return c.Upload(ctx, name, r) }, func(change caller.Change) (uint64, error) {
-		return runSending(ctx, c, name, len(change.Data), func(p *port, name string) (uint64, error) { return c.on(name).Write(p, name, change) })
+		return c.run(ctx, name, len(change.Data), func(p *port, name string) (uint64, error) { return c.on(name).Write(p, name, change) })
 	})
 }
 
 // History returns every version of an object, oldest first.
 func (c *Client) History(ctx context.Context, name string) ([]Version, error) {
-	records, err := run(ctx, c, name, func(p *port, name string) ([]history.Record, error) { return c.on(name).History(p, name) })
+	records, err := c.run(ctx, name, 0, func(p *port, name string) ([]history.Record, error) { return c.on(name).History(p, name) })
 	var versions []Version
 	for _, r := range records {
 		versions = append(versions, c.version(r))
@@ -191,7 +187,7 @@ func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Version, err
 
 // ListAfter is [Client.List] for the names that sort after one, such as the last of a page.
 func (c *Client) ListAfter(ctx context.Context, prefix, after string) iter.Seq2[Version, error] {
-	return listed(ctx, c, prefix, c.version, func(p caller.Port, prefix string, visit func(history.Record) bool) error {
+	return c.listed(ctx, prefix, c.version, func(p caller.Port, prefix string, visit func(history.Record) bool) error {
 		after, err := names.CleanPrefix(after)
 		if err != nil {
 			return err
@@ -204,7 +200,7 @@ func (c *Client) ListAfter(ctx context.Context, prefix, after string) iter.Seq2[
 }
 
 // listed yields what an operation on a prefix visits, and then its error.
-func listed[In, Out any](ctx context.Context, c *Client, prefix string, convert func(In) Out, list func(caller.Port, string, func(In) bool) error) iter.Seq2[Out, error] {
+func (c *Client) listed[In, Out any](ctx context.Context, prefix string, convert func(In) Out, list func(caller.Port, string, func(In) bool) error) iter.Seq2[Out, error] {
 	return func(yield func(Out, error) bool) {
 		prefix, err := names.CleanPrefix(prefix)
 		var p *port

@@ -41,7 +41,7 @@ func (c *Client) PurgeBefore(ctx context.Context, name string, version uint64) (
 }
 
 func (c *Client) purge(ctx context.Context, name string, before uint64) (Purged, error) {
-	return run(ctx, c, name, func(p *port, name string) (Purged, error) {
+	return c.run(ctx, name, 0, func(p *port, name string) (Purged, error) {
 		done, err := c.on(name).Purge(p, name, before)
 		return Purged{name, done.Before, append([]string{}, c.roster.Load().NodeNames(done.Unconfirmed)...)}, err
 	})

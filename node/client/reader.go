@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/quorate/quorate/crypto/seal"
@@ -37,7 +38,7 @@ func (r *Reader) WriteTo(w io.Writer) (int64, error) {
 // GetReader is [Client.Get] in constant memory, for all of an object or for ranges. It holds
 // no lock once it returns. The reader works until ctx ends, and must be closed.
 func (c *Client) GetReader(ctx context.Context, name string, options ...ReadOption) (*Reader, error) {
-	o, err := c.Get(ctx, name, append(options[:len(options):len(options)], Unread())...)
+	o, err := c.Get(ctx, name, append(slices.Clip(options), Unread())...)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +47,7 @@ func (c *Client) GetReader(ctx context.Context, name string, options ...ReadOpti
 
 // GetReader is [Client.GetReader] under the hold. The reader outlives the hold.
 func (h *Hold) GetReader(ctx context.Context, options ...ReadOption) (*Reader, error) {
-	o, err := h.Get(ctx, append(options[:len(options):len(options)], Unread())...)
+	o, err := h.Get(ctx, append(slices.Clip(options), Unread())...)
 	if err != nil {
 		return nil, err
 	}

@@ -39,6 +39,18 @@ func (c *Client) asUser(ctx context.Context) (*roster.Roster, error) {
 	return r, err
 }
 
+// asAdmin returns a fresh roster, or denies the deed to a user who is no admin.
+func (c *Client) asAdmin(ctx context.Context, deed string) (*roster.Roster, error) {
+	if err := c.refresh(ctx); err != nil {
+		return nil, err
+	}
+	r := c.roster.Load()
+	if !r.IsAdmin(c.caller.Key.Public()) {
+		return nil, fault.New(ErrDenied, "denied: only an admin can %s; run this with an admin's home", deed)
+	}
+	return r, nil
+}
+
 // Users lists the users by name, with the tickets that have not expired.
 func (c *Client) Users(ctx context.Context) ([]User, error) {
 	r, err := c.asUser(ctx)

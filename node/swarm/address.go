@@ -63,14 +63,14 @@ func ParseID(text string) (key receipt.PublicKey, err error) {
 // ParseAddress splits what `quorate node` prints into where the node is and its key.
 func ParseAddress(text string) (address string, key receipt.PublicKey, err error) {
 	text = strings.TrimSpace(text)
-	last := strings.LastIndex(text, "/p2p/")
-	if last < 0 {
+	where, id, ok := strings.CutLast(text, "/p2p/")
+	if !ok {
 		return "", key, fault.New(fault.ErrInvalid, "the address %.200q does not end in /p2p/ID: pass what `quorate node` prints", text)
 	}
-	if address, err = CleanAddress(text[:last]); err != nil {
+	if address, err = CleanAddress(where); err != nil {
 		return "", key, err
 	}
-	key, err = ParseID(text[last+len("/p2p/"):])
+	key, err = ParseID(id)
 	return address, key, err
 }
 

@@ -34,7 +34,7 @@ var Ops = []string{
 	"publish", "subscribe", "deliver", "topic-add", "policy-set",
 	"propose", "approve", "withdraw", "approvals", "admin-reset", "members", "reshare", "backup", "restore",
 	"run", "fn-add", "fn-rm",
-	"purge", "retention", "bucket", "archive",
+	"purge", "retention", "bucket", "archive", "quota",
 }
 
 // CheckOp says what is wrong, if anything, with the operation that a query asks for.

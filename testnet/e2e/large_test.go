@@ -136,6 +136,9 @@ func TestLargeObjectIsCodedStreamedAndReadInRanges(t *testing.T) {
 
 	// An upload counts against the quota before it has a record.
 	s.admin.ok("quota", "set", "bob", "5MiB")
+	if lines := s.admin.audit("--op", "quota"); len(lines) == 0 {
+		t.Error("the audit log shows no change of a quota")
+	}
 	pending, err := bob.Upload(t.Context(), "pending", bytes.NewReader(small))
 	check(t, err)
 	if _, err := bob.Upload(t.Context(), "pending", bytes.NewReader(data)); !errors.Is(err, client.ErrInvalid) {

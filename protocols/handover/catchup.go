@@ -23,7 +23,7 @@ type Pace interface {
 // CatchUp copies the locks and every name, and returns once none is left undecided.
 func (c *Copier) CatchUp(pace Pace) (names uint64, err error) {
 	// The locks come first: a write that is under way ends within its lease.
-	disputed, err := c.Locks()
+	disputed, err := c.locks()
 	if err != nil {
 		return 0, err
 	}
@@ -40,7 +40,7 @@ func (c *Copier) CatchUp(pace Pace) (names uint64, err error) {
 			unsettled, err = c.copyAll(pace, unsettled)
 		}
 		if err == nil && len(disputed) > 0 {
-			disputed, err = c.Locks()
+			disputed, err = c.locks()
 		}
 	}
 	return names, err
@@ -71,7 +71,12 @@ func (c *Copier) pass(pace Pace) (names uint64, unsettled []*Object, err error) 
 func (c *Copier) copyAll(pace Pace, objects []*Object) (unsettled []*Object, err error) {
 	done := make([]bool, len(objects))
 	err = pace.Each(len(objects), func(i int) (err error) {
-		if done[i], err = c.Copy(objects[i]); errors.Is(err, objects[i].doubt) {
+		o := objects[i]
+		switch done[i], err = c.Copy(o); {
+		case err == nil && !done[i] && o.below != nil:
+			// Without it, the node could not tell that the head extends a real version, nor help settle it.
+			return c.bring(o, c.Store.Object(o.Name), *o.below)
+		case errors.Is(err, o.doubt):
 			return nil // the other names need not wait for this one
 		}
 		return err

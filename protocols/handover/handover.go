@@ -70,7 +70,7 @@ type Copier struct {
 
 	// failed are the nodes to ask last for versions, or a silent one would be waited for at every name.
 	failed atomic.Uint64
-	// entered is set by Locks, and no fence above it was entered on before.
+	// entered is set by locks, and no fence above it was entered on before.
 	entered uint64
 }
 

@@ -13,12 +13,12 @@ import (
 	"github.com/quorate/quorate/protocols/wire/frugal"
 )
 
-// Locks brings the fence floor and the durable holds to the store. It returns the names
+// locks brings the fence floor and the durable holds to the store. It returns the names
 // that it could not yet decide or take: try again while there are any.
 //
 // Leased holds are not copied. A source answers only once the leases that it had given have
 // run out or ended, and whoever renewed meanwhile has had to show its hold to the new members.
-func (c *Copier) Locks() (disputed []string, err error) {
+func (c *Copier) locks() (disputed []string, err error) {
 	request := c.request()
 	request.Kind = &wire.CopyRequest_Holds{Holds: true}
 	var heard, believed quorum.Set

@@ -90,13 +90,10 @@ func (c *Copier) Copy(o *Object) (done bool, err error) {
 		err = c.weigh(o)
 	}
 	own := c.Store.Object(o.Name)
-	switch err = cmp.Or(c.purge(o, own.GetPurge()), err); {
-	case err != nil:
+	if err = cmp.Or(c.purge(o, own.GetPurge()), err); err != nil || o.chosen == nil {
 		return false, err
-	case o.chosen == nil && o.below != nil:
-		// Without it, the store could not tell that the head extends a real version, nor help settle it.
-		return false, c.bring(o, own, *o.below)
-	case o.chosen == nil || c.strands(o.Name, own, o.chosen.Head):
+	}
+	if c.strands(o.Name, own, o.chosen.Head) {
 		o.chosen = nil
 		return false, nil
 	}

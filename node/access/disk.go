@@ -71,7 +71,7 @@ func newWrites(offset uint64) *writes {
 }
 
 func openDisk(s *store.Store, path string) (*disk, error) {
-	end, err := loadNumber(s, blobsEndKey)
+	end, err := s.Number(blobsEndKey)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (d *disk) take() *writes {
 func (w *writes) ops() []store.Op {
 	ops := make([]store.Op, 0, len(w.copies)+len(w.objects)+4)
 	if len(w.blobs) > 0 {
-		ops = append(ops, store.Op{Key: blobsEndKey, Value: number(nil, w.end)})
+		ops = append(ops, store.SetNumber(blobsEndKey, w.end))
 	}
 	for key, c := range w.copies {
 		ops = append(ops, store.Op{Key: []byte(key), Value: wire.Encode(c)})
@@ -142,17 +142,6 @@ func load(s *store.Store, key []byte, m wire.Decodable) (bool, error) {
 		return false, fmt.Errorf("load %.64q: %w", key, err)
 	}
 	return true, nil
-}
-
-func loadNumber(s *store.Store, key []byte) (uint64, error) {
-	value, err := s.Get(key)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return 0, nil
-	case err == nil && len(value) == 8:
-		return binary.BigEndian.Uint64(value), nil
-	}
-	return 0, fmt.Errorf("load %q: %w", key, cmp.Or(err, store.ErrCorrupt))
 }
 
 func (d *disk) fail(err error) { d.err = cmp.Or(d.err, err) }

@@ -65,8 +65,8 @@ func batchKey(n uint64) []byte { return number([]byte{journalPrefix}, n) }
 
 // openJournal reads the batches from number covered on into past.
 func openJournal(s *store.Store, log *slog.Logger, covered uint64, past *lock.Past) (*Journal, error) {
-	trimmed, err := loadNumber(s, trimmedKey)
-	shipped, shippedErr := loadNumber(s, shippedKey)
+	trimmed, err := s.Number(trimmedKey)
+	shipped, shippedErr := s.Number(shippedKey)
 	if err := errors.Join(err, shippedErr); err != nil {
 		return nil, err
 	}
@@ -246,7 +246,7 @@ func (j *Journal) Forget(count int) error {
 
 	for {
 		trimmed := min(unneeded, j.trimmed+maxDeletions)
-		ops := []store.Op{{Key: shippedKey, Value: number(nil, proven)}, {Key: trimmedKey, Value: number(nil, trimmed)}}
+		ops := []store.Op{store.SetNumber(shippedKey, proven), store.SetNumber(trimmedKey, trimmed)}
 		for n := j.trimmed; n < trimmed; n++ {
 			ops = append(ops, store.Op{Key: batchKey(n), Delete: true})
 		}

@@ -89,7 +89,7 @@ func (d *disk) account(name string, signed *wire.Signed, e entry) {
 
 func usageOps(ops []store.Op, users map[receipt.PublicKey]uint64) []store.Op {
 	for user, bytes := range users {
-		ops = append(ops, store.Op{Key: append([]byte{usagePrefix}, user[:]...), Value: number(nil, bytes)})
+		ops = append(ops, store.SetNumber(append([]byte{usagePrefix}, user[:]...), bytes))
 	}
 	return ops
 }

@@ -15,25 +15,31 @@ import (
 // stragglers are the large versions that surface in a change of members after the movers have
 // begun. The change would end without their content, so the movers must first run again.
 type stragglers struct {
-	bell wake.Bell
+	bell   wake.Bell
+	moving sync.Mutex // held while the movers run
 
 	mu    sync.Mutex
-	moved map[receipt.Hash]bool // nil while the movers have yet to begin
+	since roster.Epoch // of the latest change for which the movers have begun
+	moved map[receipt.Hash]bool
 }
 
-func (s *stragglers) reset(to map[receipt.Hash]bool) {
+// movedKey has the epoch of the latest change for which the node caught up. It may have consented
+// to that change's end, so after a restart it cannot count on the movers' first run.
+var movedKey = []byte("Hm")
+
+func (s *stragglers) begin(change roster.Epoch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.moved = to
+	s.since, s.moved = change, map[receipt.Hash]bool{}
 }
 
 // Expects reports whether the node will have the content of a version that it has kept,
 // before it lets the change of members end. If not, it sets out to get it.
 func (s *Service) Expects(record history.Record) bool {
-	late := &s.late
+	late, change := &s.late, s.Keeper.Roster().Changing()
 	late.mu.Lock()
 	defer late.mu.Unlock()
-	if late.moved == nil || late.moved[record.Hash] {
+	if late.since < change || late.moved[record.Hash] {
 		return true
 	}
 	late.moved[record.Hash] = false
@@ -52,7 +58,7 @@ func (s *Service) fetchStragglers(ctx context.Context, r *roster.Roster) {
 		late.mu.Lock()
 		moved, wanted := late.moved, maps.Clone(late.moved)
 		late.mu.Unlock()
-		if err := move(ctx, r, s.Movers); err != nil {
+		if err := s.moveContent(ctx, r); err != nil {
 			s.Log.Debug("the content of a half-done write was not fetched", "error", err)
 			continue // whoever settles it asks again
 		}
@@ -62,6 +68,12 @@ func (s *Service) fetchStragglers(ctx context.Context, r *roster.Roster) {
 		}
 		late.mu.Unlock()
 	}
+}
+
+func (s *Service) moveContent(ctx context.Context, r *roster.Roster) error {
+	s.late.moving.Lock()
+	defer s.late.moving.Unlock()
+	return move(ctx, r, s.Movers)
 }
 
 func move(ctx context.Context, r *roster.Roster, movers []Mover) error {

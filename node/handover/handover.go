@@ -97,7 +97,11 @@ func Open(config Config) (*Service, error) {
 			return nil, fmt.Errorf("learn whether the node has caught up: %w", err)
 		}
 	}
-	var err error
+	moved, err := config.Store.Number(movedKey)
+	if err != nil {
+		return nil, fmt.Errorf("learn whether the node has caught up: %w", err)
+	}
+	s.late.begin(roster.Epoch(moved))
 	s.backups, err = lru.New[journal.Session, bool](maxBackups)
 	return s, err
 }
@@ -153,6 +157,9 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 func (s *Service) work(ctx context.Context, r *roster.Roster) {
+	var fetcher sync.WaitGroup
+	defer fetcher.Wait()
+	fetcher.Go(func() { s.fetchStragglers(ctx, r) })
 	for s.due(r) {
 		if err := s.catchUp(ctx, r); err != nil {
 			s.show(&wire.CatchingUp{Problem: err.Error()})
@@ -161,9 +168,6 @@ func (s *Service) work(ctx context.Context, r *roster.Roster) {
 			}
 		}
 	}
-	var fetcher sync.WaitGroup
-	defer fetcher.Wait()
-	fetcher.Go(func() { s.fetchStragglers(ctx, r) })
 	for rest := firstRepair; wake.Sleep(ctx, rest); {
 		start := time.Now()
 		slow := &gentle{pace: pace{ctx, s}, since: start}
@@ -193,21 +197,19 @@ func (s *Service) catchUp(ctx context.Context, r *roster.Roster) error {
 	if err := s.completeRoster(ctx); err != nil {
 		return err
 	}
-	s.late.reset(nil)
 	names, err := s.copier(ctx, r).CatchUp(pace{ctx, s})
-	movers := s.Movers
-	if r.Quorums().Joint() {
-		movers = append(movers[:len(movers):len(movers)], s.Joiners...)
-	}
 	if err == nil {
-		s.late.reset(map[receipt.Hash]bool{})
-		err = move(ctx, r, movers)
+		s.late.begin(r.Changing())
+		err = s.moveContent(ctx, r)
+	}
+	if err == nil && r.Quorums().Joint() {
+		err = move(ctx, r, s.Joiners)
 	}
 	if err == nil {
 		err = s.Access.Flush(ctx)
 	}
 	if err == nil {
-		err = cmp.Or(s.Store.Write(store.Op{Key: blankKey, Delete: true}), s.Store.Sync())
+		err = cmp.Or(s.Store.Write(store.Op{Key: blankKey, Delete: true}, store.SetNumber(movedKey, uint64(r.Changing()))), s.Store.Sync())
 	}
 	if err != nil {
 		return err

@@ -173,7 +173,7 @@ func (o *Owner) checkStart(snapshots raft.SnapshotStore) error {
 	}
 	has := func(index uint64) error {
 		if err := o.entries.GetLog(index, new(raft.Log)); err != nil {
-			return fmt.Errorf("%w: this owner's audit log was cut at entry %d (%w): put back a whole copy of %s", store.ErrCorrupt, index, err, o.Dir)
+			return fmt.Errorf("%w: this owner's audit log was cut at entry %d (%w)", store.ErrCorrupt, index, err)
 		}
 		return nil
 	}

@@ -3,8 +3,8 @@ package owner
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,18 +32,8 @@ type gauge struct {
 }
 
 func loadGauge(s *store.Store, key []byte) (*gauge, error) {
-	g := &gauge{store: s, key: key, rose: make(chan struct{})}
-	value, err := s.Get(key)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return g, nil
-	case err != nil:
-		return nil, err
-	case len(value) != 8:
-		return nil, fmt.Errorf("%w: key %q", store.ErrCorrupt, key)
-	}
-	g.value = int64(binary.BigEndian.Uint64(value))
-	return g, nil
+	value, err := s.Number(key)
+	return &gauge{store: s, key: key, value: int64(value), rose: make(chan struct{})}, err
 }
 
 func (g *gauge) get() int64 {
@@ -54,7 +44,7 @@ func (g *gauge) get() int64 {
 
 // raise stores the value together with what it counts.
 func (g *gauge) raise(value int64, ops ...store.Op) error {
-	if err := g.store.Write(append(ops, store.Op{Key: g.key, Value: binary.BigEndian.AppendUint64(nil, uint64(value))})...); err != nil {
+	if err := g.store.Write(append(ops, store.SetNumber(g.key, uint64(value)))...); err != nil {
 		return err
 	}
 	g.mu.Lock()
@@ -96,7 +86,7 @@ type tree struct {
 }
 
 func hashesKey(leaf int64) []byte {
-	return binary.BigEndian.AppendUint64(hashesPrefix[:len(hashesPrefix):len(hashesPrefix)], uint64(leaf))
+	return binary.BigEndian.AppendUint64(slices.Clip(hashesPrefix), uint64(leaf))
 }
 
 // ReadHashes implements [tlog.HashReader].

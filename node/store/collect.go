@@ -41,7 +41,7 @@ func (s *Store) collectPeriodically() {
 // key's new pointer durable before the copy that it points to.
 func (s *Store) collect() (bool, error) {
 	// It may use the reserve, but not a disk that has lost even that.
-	if free, err := s.space.free(); err != nil || free < MaxValueSize {
+	if free, err := s.space.free(); err != nil || free < maxValueSize {
 		return false, err
 	}
 	txn := s.db.NewTransaction(false)

@@ -14,8 +14,8 @@ const (
 	// LargeValueSize is the length from which a value goes to Badger's value
 	// log, apart from its key.
 	LargeValueSize = 32 << 10
-	// MaxValueSize is the greatest length of a value.
-	MaxValueSize = 32 << 20
+	// maxValueSize is the greatest length of a value.
+	maxValueSize = 32 << 20
 
 	// Badger limits a transaction to 15% of this.
 	memTableSize = 16 << 20
@@ -37,7 +37,7 @@ func badgerOptions(dir string, log *slog.Logger) badger.Options {
 		WithCompression(options.None).
 		WithBlockCacheSize(0). // Uncompressed blocks are read in place from the page cache.
 		WithValueThreshold(LargeValueSize).
-		WithValueLogFileSize(MaxValueSize).
+		WithValueLogFileSize(maxValueSize).
 		WithVerifyValueChecksum(true).
 		WithChecksumVerificationMode(options.OnBlockRead)
 }

@@ -142,7 +142,7 @@ func (l *RaftLog) StoreLogs(logs []*raft.Log) error {
 // nextBatch encodes as many of the leading entries as suit one transaction.
 func nextBatch(logs []*raft.Log) []Op {
 	var ops []Op
-	for small, large := 0, 0; len(ops) < min(len(logs), maxBatchKeys) && small < maxBatchBytes && large < MaxValueSize; {
+	for small, large := 0, 0; len(ops) < min(len(logs), maxBatchKeys) && small < maxBatchBytes && large < maxValueSize; {
 		log := logs[len(ops)]
 		value := encodeEntry(log)
 		ops = append(ops, Op{Key: entryKey(log.Index), Value: value})

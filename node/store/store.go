@@ -22,8 +22,8 @@ var (
 	ErrCorrupt = errors.New("stored data is damaged")
 	// ErrDiskFull reports a write refused for want of space. Nothing was written.
 	ErrDiskFull = errors.New("disk is full")
-	// ErrClosed reports a call made after Close.
-	ErrClosed = errors.New("store is closed")
+	// errClosed reports a call made after Close.
+	errClosed = errors.New("store is closed")
 )
 
 // A Store is an ordered map on disk, safe for concurrent use. Keys that start
@@ -132,7 +132,7 @@ func (s *Store) enter() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed() {
-		return ErrClosed
+		return errClosed
 	}
 	s.users.Add(1)
 	return nil

@@ -132,7 +132,7 @@ func TestRefusedWriteLeavesNothing(t *testing.T) {
 		"the format's key":   {{Key: formatKey, Delete: true}},
 		"a Raft entry's key": {{Key: entryKey(1)}},
 		"a Raft value's key": {{Key: stableKey(nil)}},
-		"too large a value":  {{Key: []byte("k"), Value: make([]byte, MaxValueSize+1)}},
+		"too large a value":  {{Key: []byte("k"), Value: make([]byte, maxValueSize+1)}},
 		"too much at once":   slices.Repeat([]Op{{Key: []byte("k"), Value: make([]byte, 16<<10)}}, 256),
 	} {
 		if s.Write(append([]Op{set("first", "v")}, bad...)...) == nil {
@@ -167,7 +167,7 @@ func TestOneOwnerAtATime(t *testing.T) {
 	reopen(t, s)
 	_, getErr := s.Get([]byte("k"))
 	for name, err := range map[string]error{"Get": getErr, "Write": s.Write(set("k", "v")), "Sync": s.Sync(), "Scan": s.Scan(nil, nil, nil)} {
-		if !errors.Is(err, ErrClosed) {
+		if !errors.Is(err, errClosed) {
 			t.Errorf("%s after Close: %v", name, err)
 		}
 	}

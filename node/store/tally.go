@@ -28,10 +28,7 @@ type tally struct {
 
 func (s *Store) openTally() (err error) {
 	t := &s.tally
-	stored, err := s.Get(tallyKey)
-	if len(stored) == 8 {
-		t.count = binary.BigEndian.Uint64(stored)
-	} else if !errors.Is(err, ErrNotFound) {
+	if t.count, err = s.Number(tallyKey); err != nil {
 		return errors.Join(ErrCorrupt, err)
 	}
 	if t.file, err = os.OpenFile(filepath.Join(s.dir.Name(), tallyName), os.O_RDWR|os.O_CREATE, 0o600); err != nil {

@@ -61,9 +61,9 @@ func (s *Store) commit(ops ...Op) error {
 		switch {
 		case op.Delete:
 			err = txn.Delete(op.Key)
-		case len(op.Value) > MaxValueSize:
+		case len(op.Value) > maxValueSize:
 			// Badger's own refusal quotes the value.
-			err = fmt.Errorf("value is %d bytes, over the limit of %d", len(op.Value), MaxValueSize)
+			err = fmt.Errorf("value is %d bytes, over the limit of %d", len(op.Value), maxValueSize)
 		case len(op.Value) >= LargeValueSize:
 			large = true
 			err = txn.SetEntry(badger.NewEntry(op.Key, op.Value).WithMeta(markLarge))

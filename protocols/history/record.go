@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// Format is the version of the HIST record.
-	Format = 1
+	// smallFormat is the version of the HIST record.
+	smallFormat = 1
 	// LargeFormat is that of a record with a bulk, which earlier releases must refuse.
 	LargeFormat = 2
 	// MaxSize is the largest object that travels with its record, in bytes of plaintext.
@@ -63,7 +63,7 @@ func formatOf(h *wire.Hist) uint32 {
 	if h.Bulk != nil {
 		return LargeFormat
 	}
-	return Format
+	return smallFormat
 }
 
 // HashOf returns the hash by which marks and later records name a record.

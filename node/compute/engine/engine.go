@@ -53,7 +53,7 @@ func Apply(p Program, input []byte) (output []byte, err error) {
 // Providers whose identities differ may differ in good faith, as in a float's last bit.
 func Identity() string {
 	var parts strings.Builder
-	parts.WriteString(fmt.Sprintln(rules, runtime.Version(), runtime.GOARCH, cpu.X86.HasFMA))
+	fmt.Fprintln(&parts, rules, runtime.Version(), runtime.GOARCH, cpu.X86.HasFMA)
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range info.Deps {
 			switch m.Path {

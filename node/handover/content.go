@@ -3,6 +3,7 @@ package handover
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/quorate/quorate/crypto/receipt"
@@ -36,15 +37,25 @@ func (s *stragglers) begin(change roster.Epoch) {
 // Expects reports whether the node will have the content of a version that it has kept,
 // before it lets the change of members end. If not, it sets out to get it.
 func (s *Service) Expects(record history.Record) bool {
-	late, change := &s.late, s.Keeper.Roster().Changing()
-	late.mu.Lock()
-	defer late.mu.Unlock()
-	if late.since < change || late.moved[record.Hash] {
+	return s.late.expects(record.Hash, s.Keeper.Roster().Changing())
+}
+
+func (s *stragglers) expects(version receipt.Hash, change roster.Epoch) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.since < change || s.moved[version] {
 		return true
 	}
-	late.moved[record.Hash] = false
-	late.bell.Ring()
+	s.moved[version] = false
+	s.bell.Ring()
 	return false
+}
+
+// pending reports whether content is still to be fetched before that change may end.
+func (s *stragglers) pending(change roster.Epoch) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.since == change && slices.Contains(slices.Collect(maps.Values(s.moved)), false)
 }
 
 // fetchStragglers runs until ctx ends.
@@ -60,7 +71,9 @@ func (s *Service) fetchStragglers(ctx context.Context, r *roster.Roster) {
 		late.mu.Unlock()
 		if err := s.moveContent(ctx, r); err != nil {
 			s.Log.Debug("the content of a half-done write was not fetched", "error", err)
-			continue // whoever settles it asks again
+			wake.Sleep(ctx, retryEvery)
+			late.bell.Ring()
+			continue
 		}
 		late.mu.Lock()
 		for hash := range wanted {

@@ -75,7 +75,7 @@ func (c *Copier) copyAll(pace Pace, objects []*Object) (unsettled []*Object, err
 		switch done[i], err = c.Copy(o); {
 		case err == nil && !done[i] && o.below != nil:
 			// Without it, the node could not tell that the head extends a real version, nor help settle it.
-			return c.bring(o, c.Store.Object(o.Name), *o.below)
+			_ = c.bring(o, c.Store.Object(o.Name), *o.below) // a loss shows once the name is settled
 		case errors.Is(err, o.doubt):
 			return nil // the other names need not wait for this one
 		}

@@ -83,7 +83,9 @@ func (h *Hold) versionOf(mark *wire.Mark) *version {
 	return v
 }
 
-func (h *Hold) pin(head *history.Head) { h.head, h.version = head, h.versionOf(head.Mark) }
+func (h *Hold) pin(head *history.Head) {
+	h.head, h.version, h.pinnedIn = head, h.versionOf(head.Mark), h.call.port.Roster().Term()
+}
 
 // ready pins the head of an exclusive hold, and first finishes any write that is
 // not known to be committed: the hold's own, or one that a dead writer left.
@@ -116,18 +118,19 @@ func (h *Hold) ready() error {
 }
 
 // settlePinned stores the pinned head under the hold's fence. If the members have changed
-// so far that its grants no longer count, the present ones must show the same version.
+// so far that its grants or endorsements no longer count, the present ones must show the same version.
 func (h *Hold) settlePinned() (err error) {
-	c, head := h.call, h.head
+	c, head, term := h.call, h.head, h.pinnedIn
 	for aside := quorum.Set(0); err == nil; head, err = h.choose(aside) {
 		if !head.Mark.SameVersion(h.head.Mark) {
 			aside |= head.With // a write that was left half done must not surface inside the hold
 			continue
 		}
 		err = h.settle(head, h.version)
-		if !errors.Is(err, fault.ErrInvalid) || h.unfinished != nil || c.Checker.Quorum(head.Receipts, c.name, func(journal.Statement) bool { return true }) == nil {
+		if !errors.Is(err, fault.ErrInvalid) || term == c.port.Roster().Term() {
 			break
 		}
+		term = c.port.Roster().Term()
 	}
 	return err
 }

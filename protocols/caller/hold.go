@@ -47,6 +47,7 @@ type Hold struct {
 
 	head       *history.Head // pinned, and chosen; nil until it is needed
 	version    *version      // the head's
+	pinnedIn   roster.Term   // when the head was pinned
 	unfinished *proposal     // signed, and not yet known to be committed
 	read       bool          // the head was read, and nothing was stored since entry
 	stored     bool

@@ -78,7 +78,11 @@ func TestSeeds(t *testing.T) {
 
 // Each of these once failed.
 func TestKnownSeeds(t *testing.T) {
-	for name, seed := range map[string]uint64{"a wiped node whose clock is behind, and an expired writer": 18728} {
+	for name, seed := range map[string]uint64{
+		"a wiped node whose clock is behind, and an expired writer":   18728,
+		"a release whose head only retired nodes reported":            2888,
+		"a release whose endorsement straddles the start of a change": 3992,
+	} {
 		if err := Run(seed, Counts{}, nil); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}

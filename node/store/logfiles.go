@@ -104,6 +104,7 @@ func (l *logFiles) survey() error {
 	}
 	if l.mem.file != nil && l.values.file != nil {
 		claim(l.mem.file, memLogSize)
+		claim(l.values.file, valueLogSize)
 		l.manifest = manifest
 	}
 	return l.flushFile(l.dir)

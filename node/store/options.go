@@ -24,9 +24,9 @@ const (
 	tableBlockSize = LargeValueSize + 4<<10
 )
 
-func badgerOptions(dir string, log *slog.Logger) badger.Options {
+func badgerOptions(dir string, log *slog.Logger, beforeTable func()) badger.Options {
 	return badger.DefaultOptions(dir).
-		WithLogger(badgerLog{log}).
+		WithLogger(badgerLog{log, beforeTable}).
 		WithMetricsEnabled(false).
 		WithBypassLockGuard(true). // Open holds the same lock, from before it touches any file.
 		WithDetectConflicts(false).
@@ -44,7 +44,8 @@ func badgerOptions(dir string, log *slog.Logger) badger.Options {
 
 // badgerLog passes on Badger's warnings and errors, and drops the rest.
 type badgerLog struct {
-	log *slog.Logger
+	log         *slog.Logger
+	beforeTable func()
 }
 
 func (l badgerLog) Errorf(format string, args ...any) {
@@ -57,7 +58,12 @@ func (l badgerLog) Warningf(format string, args ...any) {
 
 func (badgerLog) Infof(string, ...any) {}
 
-func (badgerLog) Debugf(string, ...any) {}
+// Debugf is the only call that Badger makes between building a compaction's table and writing it.
+func (l badgerLog) Debugf(format string, _ ...any) {
+	if strings.Contains(format, "LOG Compact. Added") {
+		l.beforeTable()
+	}
+}
 
 func (l badgerLog) emit(level slog.Level, message string) {
 	l.log.Log(context.Background(), level, strings.TrimSpace(message), "component", "badger")

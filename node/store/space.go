@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,6 +14,10 @@ const (
 	// memLogSize is more than a memtable's log grows to. It is claimed in advance,
 	// because another program can take the reserve, and Raft must still save its term.
 	memLogSize = memTableSize * 5 / 4
+	// valueLogSize is claimed likewise, for the values that were admitted just before.
+	valueLogSize = maxValueSize + 8<<20
+	// tableRoom is more than the tables that compactions write at one time.
+	tableRoom = 2 * memTableSize
 )
 
 // Free returns how many bytes this user can still write to the store's disk.
@@ -39,4 +44,18 @@ func (g spaceGuard) admit(size int) error {
 		return fmt.Errorf("%w: %d MiB are free, and the store keeps %d MiB in reserve", ErrDiskFull, free>>20, reserve>>20)
 	}
 	return err
+}
+
+// awaitTableRoom holds a compaction back while another program has the reserve.
+func (g spaceGuard) awaitTableRoom(closing <-chan struct{}) {
+	for {
+		if free, err := g.free(); err != nil || free >= tableRoom {
+			return
+		}
+		select {
+		case <-closing:
+			return
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
 }

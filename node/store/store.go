@@ -65,11 +65,13 @@ func open(path string, log *slog.Logger) (*Store, error) {
 	if err := adoptLogFiles(path); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	options := badgerOptions(path, log)
+	s := &Store{dir: dir, log: log, files: newLogFiles(dir), closing: make(chan struct{})}
+	s.space.free = s.Free
+	options := badgerOptions(path, log, func() { s.space.awaitTableRoom(s.closing) })
 	if err := checkTables(options); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	db, err := badger.Open(options)
+	s.db, err = badger.Open(options)
 	if errors.Is(err, badger.ErrEncryptionKeyMismatch) {
 		err = fmt.Errorf("%w: %s does not read as it was written", ErrCorrupt, badger.KeyRegistryFileName)
 	}
@@ -77,9 +79,7 @@ func open(path string, log *slog.Logger) (*Store, error) {
 		return nil, errors.Join(err, dir.Close())
 	}
 
-	s := &Store{dir: dir, db: db, log: log, files: newLogFiles(dir), closing: make(chan struct{})}
 	s.syncs = newSyncGroup(s.flush)
-	s.space.free = s.Free
 	s.raft = sync.OnceValues(s.openRaft)
 	if err = s.checkFormat(); err == nil {
 		err = s.openTally()

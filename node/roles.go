@@ -142,6 +142,7 @@ func (n *Node) serve(k *keeper.Keeper) error {
 	roles.workers.Go(roles.bulks.Run)
 	n.host.Serve(swarm.BulkProtocol, roles.bulks.Serve)
 	mover.Movers, mover.Joiners = []handover.Mover{roles.events.CatchUp, roles.bulks.CatchUp}, []handover.Mover{roles.owner.AwaitLog, service.AwaitProof}
+	mover.Novice = roles.owner.Novice
 	n.host.Serve(swarm.CopyProtocol, mover.ServeCopy)
 	n.host.Serve(swarm.StepProtocol, mover.ServeStep)
 	talk := &gossip.Gossip{Host: n.host, Keeper: k, Checker: checker, Access: service, Heard: judges.Heard, Share: roles.events.Join, Log: log}

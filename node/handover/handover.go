@@ -75,6 +75,9 @@ type Service struct {
 	// whenever the node must have caught up, and Joiners, which run only in a change of members.
 	Access          *access.Service
 	Movers, Joiners []Mover
+	// Novice reports whether the node is an owner that still lacks the log. A resharing waits for
+	// that, since its end tells the admin that a wiped node is mended.
+	Novice func() bool
 
 	late stragglers
 

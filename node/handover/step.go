@@ -51,7 +51,7 @@ func (s *Service) step(request *wire.StepRequest) (answer *wire.StepAnswer, err 
 		return answer, err
 	case !r.Quorums().New.Has(s.Self):
 		return nil, errors.New("it is not among the new members")
-	case s.due(r) || s.late.pending(r.Changing()):
+	case s.due(r) || s.late.pending(r.Changing()) || s.Novice():
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if answer.CatchingUp = s.progress; s.progress == nil {

@@ -33,7 +33,11 @@ type novice struct {
 	refusal sync.Once
 }
 
-func (o *Owner) isNovice() bool {
+// Novice reports whether the owner has yet to be sent the log. A nil owner has not.
+func (o *Owner) Novice() bool {
+	if o == nil {
+		return false
+	}
 	select {
 	case <-o.novice.over:
 		return false

@@ -85,7 +85,7 @@ func Start(config Config) (*Owner, error) {
 	o.started.Store(true)
 	o.tender.Go(o.tend)
 	o.tender.Go(o.govern)
-	if o.isNovice() {
+	if o.Novice() {
 		o.tender.Go(o.catchUp)
 	}
 	return o, nil

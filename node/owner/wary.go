@@ -103,7 +103,7 @@ func (o *Owner) screen() entriesOnly {
 func (o *Owner) admit(rpc raft.RPC, pass func(raft.RPC)) {
 	if err := checkRequest(rpc.Command); err != nil {
 		rpc.Respond(nil, err)
-	} else if o.isNovice() {
+	} else if o.Novice() {
 		o.passAsNovice(rpc, pass)
 	} else {
 		pass(rpc)

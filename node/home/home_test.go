@@ -56,12 +56,12 @@ func TestTokenCutShortIsRefused(t *testing.T) {
 
 func FuzzParseToken(f *testing.F) {
 	token := Token(rostertest.New(receipt.Ed25519{}, 2).Roster)
-	for _, text := range []string{token, "", tokenPrefix, token[1:], token[:len(token)-9], token + "="} {
+	for _, text := range []string{token, "", tokenPrefix, token[1:], token[:len(token)-9], token + "=", tokenPrefix + "6"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		invite, err := ParseToken(text)
-		if err != nil && !errors.Is(err, fault.ErrInvalid) {
+		if err != nil && !errors.Is(err, fault.ErrInvalid) && !errors.Is(err, fault.ErrNewer) {
 			t.Fatalf("the error %q is of the wrong kind", err)
 		}
 		keys := map[receipt.PublicKey]bool{}

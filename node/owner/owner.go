@@ -171,8 +171,8 @@ func (o *Owner) checkStart(snapshots raft.SnapshotStore) error {
 	if err := errors.Join(err, lastErr); err != nil {
 		return err
 	}
-	has := func(index uint64) error {
-		if err := o.entries.GetLog(index, new(raft.Log)); err != nil {
+	read := func(index uint64, log *raft.Log) error {
+		if err := o.entries.GetLog(index, log); err != nil {
 			return fmt.Errorf("%w: this owner's audit log was cut at entry %d (%w)", store.ErrCorrupt, index, err)
 		}
 		return nil
@@ -183,16 +183,13 @@ func (o *Owner) checkStart(snapshots raft.SnapshotStore) error {
 	}
 	for index := covered + 1; index <= last; index++ {
 		var log raft.Log
-		if o.entries.GetLog(index, &log) != nil {
-			break
-		}
-		if err := checkFormat(&log); err != nil {
+		if err := cmp.Or(read(index, &log), checkFormat(&log)); err != nil {
 			return err
 		}
 	}
 	// The stored log has no gaps, so it is whole if it has both ends.
 	if end := max(covered, last); end != 0 {
-		return cmp.Or(has(1), has(end))
+		return cmp.Or(read(1, new(raft.Log)), read(end, new(raft.Log)))
 	}
 	return nil
 }

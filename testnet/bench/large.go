@@ -108,7 +108,7 @@ func (s *session) fragmentBytes() (total int64) {
 }
 
 func plainAge(in, out string) (sealing, opening time.Duration, err error) {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateHybridIdentity()
 	if err != nil {
 		return 0, 0, err
 	}

@@ -32,6 +32,7 @@ type logFiles struct {
 	// valuesDirty is set after a write to the value log.
 	valuesDirty atomic.Bool
 	flushFile   func(*os.File) error
+	roomy       func() bool
 }
 
 // A logSeries is a run of numbered files, of which only the newest grows.
@@ -42,8 +43,9 @@ type logSeries struct {
 	file   *os.File // that file
 }
 
-func newLogFiles(dir *os.File) *logFiles {
+func newLogFiles(dir *os.File, roomy func() bool) *logFiles {
 	return &logFiles{
+		roomy:     roomy,
 		dir:       dir,
 		mem:       logSeries{ext: memExt, digits: 5},
 		values:    logSeries{ext: valueExt, digits: 6},
@@ -104,7 +106,9 @@ func (l *logFiles) survey() error {
 	}
 	if l.mem.file != nil && l.values.file != nil {
 		claim(l.mem.file, memLogSize)
-		claim(l.values.file, valueLogSize)
+		if l.roomy() {
+			claim(l.values.file, valueLogSize)
+		}
 		l.manifest = manifest
 	}
 	return l.flushFile(l.dir)

@@ -46,6 +46,9 @@ func (g spaceGuard) admit(size int) error {
 	return err
 }
 
+// roomy reports whether a value log can be claimed without bringing the store near its reserve.
+func (g spaceGuard) roomy() bool { return g.admit(2*valueLogSize) == nil }
+
 // awaitTableRoom holds a compaction back while another program has the reserve.
 func (g spaceGuard) awaitTableRoom(closing <-chan struct{}) {
 	for {

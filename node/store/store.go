@@ -65,8 +65,9 @@ func open(path string, log *slog.Logger) (*Store, error) {
 	if err := adoptLogFiles(path); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	s := &Store{dir: dir, log: log, files: newLogFiles(dir), closing: make(chan struct{})}
+	s := &Store{dir: dir, log: log, closing: make(chan struct{})}
 	s.space.free = s.Free
+	s.files = newLogFiles(dir, spaceGuard{s.Free}.roomy)
 	options := badgerOptions(path, log, func() { s.space.awaitTableRoom(s.closing) })
 	if err := checkTables(options); err != nil {
 		return nil, errors.Join(err, dir.Close())
